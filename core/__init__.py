@@ -1,0 +1,1 @@
+"""Pure logic: no Kafka, Redis, files or clock."""

@@ -1,0 +1,101 @@
+"""What an agent is: a pure step from a partition's states and a batch of events to outputs."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.states import States
+
+EventT = TypeVar("EventT")
+Message = tuple[bytes | None, bytes]
+"""A Kafka key and value."""
+
+
+@dataclass(frozen=True, slots=True)
+class Batch(Generic[EventT]):
+    """Valid events of one partition, in log order.
+
+    `sequences` grow with the offset and are the `sequence` or `revision` of what an event causes.
+    `timestamps` are the records' own, in milliseconds since 1970: the only clock that a step has.
+    An output's `id` is `f"{source}-{sequence}"`, plus whatever tells one event's outputs apart.
+    """
+
+    source: str
+    events: Sequence[EventT]
+    sequences: Sequence[int]
+    timestamps: Sequence[int]
+
+    def part(self, start: int, stop: int) -> "Batch[EventT]":
+        span = slice(start, stop)
+        return Batch(self.source, self.events[span], self.sequences[span], self.timestamps[span])
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What a step wants published and counted.
+
+    `refused` maps the sequence of each event that must become a dead letter to `field: cause`, with no
+    patient data; such an event changes no state. `counts` and `histograms` feed metrics, so their names
+    come from code or a model, never from an event.
+    """
+
+    messages: dict[str, list[Message]] = field(default_factory=dict)
+    refused: dict[int, str] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    histograms: dict[str, NDArray[np.int64]] = field(default_factory=dict)
+
+    def topic(self, name: str) -> list[Message]:
+        return self.messages.setdefault(name, [])
+
+    def absorb(self, later: "Outcome") -> None:
+        for name, messages in later.messages.items():
+            self.topic(name).extend(messages)
+        self.refused.update(later.refused)
+        self.counts.update(later.counts)
+        for name, bins in later.histograms.items():
+            self.histograms[name] = self.histograms.get(name, 0) + bins
+
+
+class Step(ABC, Generic[EventT]):
+    """One agent's logic under fixed model versions.
+
+    Outputs and states must depend on the log alone: not on where batches are cut, nor on anything kept
+    in the object between calls. Each stored value starts with its format version.
+
+    Steps are built as `SomeStep(models, pseudonyms, shadow=False)`, where `models` maps a job's name to
+    its `ModelFiles`. A shadow step's writes are thrown away, so what it publishes must not depend on
+    what it published before, and it raises no alerts.
+    """
+
+    @property
+    @abstractmethod
+    def output_topics(self) -> Sequence[str]:
+        """Every topic that this step may publish to."""
+
+    @abstractmethod
+    def __call__(self, batch: Batch[EventT], states: States) -> Outcome:
+        """Apply the events in order. If this raises, its writes are dropped and the batch is split."""
+
+    @abstractmethod
+    def routing_key(self, key: bytes, value: bytes) -> str | None:
+        """The Kafka key whose partition a stored value belongs on, for when partitions are added.
+
+        None means every partition. Such a value is a constant marker or a set (`States.add_members`).
+        """
+
+    def record_failure(self, event: EventT, states: States) -> None:
+        """Remember that a valid event always raised and went to `dead-letters`."""
+
+    def inspect(self, routing_key: str, states: States) -> dict[str, Any] | None:
+        """One patient, visit or note as plain JSON data, for a person to look at; None if unknown."""
+        return None
+
+    @property
+    def expected_histograms(self) -> Mapping[str, Sequence[float]]:
+        """For each of `Outcome.histograms`, the share of each bin in the training data."""
+        return {}

@@ -1,0 +1,26 @@
+"""Topic names, before any prefix."""
+
+CLAIMS = "claims"
+VISITS = "visits"
+NOTES = "notes"
+RAW = "raw"
+INPUTS = (CLAIMS, VISITS, NOTES)
+
+RISK_SCORES = "risk.scores"
+RISK_ALERTS = "risk.alerts"
+COST_FORECASTS = "cost.forecasts"
+SUGGESTIONS = "icd10.suggestions"
+SEGMENTS_PREFIX = "note.segments."
+DEAD_LETTERS = "dead-letters"
+ERASURES = "erasures"
+SHADOW_PREFIX = "shadow."
+
+INPUT_OF_JOB = {"risk": CLAIMS, "cost": CLAIMS, "coding": VISITS, "notes": NOTES}
+INPUT_OF_EVENT = {
+    "member": CLAIMS,
+    "claim": CLAIMS,
+    "rescore": CLAIMS,
+    "erase": CLAIMS,
+    "visit": VISITS,
+    "note": NOTES,
+}

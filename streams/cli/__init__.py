@@ -1,0 +1,1 @@
+"""The `chartstream` command, a module for each subcommand."""

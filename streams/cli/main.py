@@ -1,0 +1,97 @@
+"""The entry point. A command's module is imported only when it runs, so that `--help` is instant."""
+
+import importlib
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from core.errors import UserError, describe_crash
+
+COMMANDS = {
+    "demo": "Simulate a population, train on it and stream it through the agents.",
+    "run": "Stream files through the agents, with no servers to set up.",
+    "train": "Fit a model and save it.",
+    "evaluate": "Measure a saved model on other data.",
+    "simulate": "Write a simulated population of patients and claims.",
+    "segment": "Print a note with its topics in colour.",
+    "cost-benefit": "Estimate what a year of coding suggestions would pay.",
+    "worker": "Run the service on your Kafka and Redis.",
+    "send": "Publish files as events.",
+    "rescore": "Score every known patient as of a date.",
+    "promote": "Make a model version live, or run it in shadow.",
+    "compare": "Compare a shadow model with the live one.",
+    "patient": "Explain one patient's score.",
+    "erase": "Remove a patient and block their later events.",
+    "lag": "Show how far the workers are behind.",
+    "tail": "Follow a topic.",
+    "dead-letters": "List, show and replay refused events.",
+    "doctor": "Check Kafka, Redis and the models, and give remedies.",
+    "topics": "Create the topics, or add partitions.",
+    "state": "Back up, restore, rebuild or recover the state in Redis.",
+}
+JOBS = {
+    "risk": "Disease risk, from claims.",
+    "cost": "Next year's cost, from claims or a table.",
+    "coding": "ICD-10 suggestions and checks, from visits.",
+    "notes": "Topic segments, from clinical notes.",
+}
+
+
+class LazyGroup(click.Group):
+    """Finds `name` as `command` in `streams.cli.<prefix><name>`."""
+
+    def __init__(self, summaries: Mapping[str, str], prefix: str = "", **options: Any) -> None:
+        super().__init__(**options)
+        self._summaries = summaries
+        self._prefix = prefix
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._summaries)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._summaries:
+            return None
+        if cmd_name in ("train", "evaluate"):
+            return LazyGroup(JOBS, f"{cmd_name}_", name=cmd_name, help=COMMANDS[cmd_name])
+        module = importlib.import_module(f"streams.cli.{self._prefix}{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(self._summaries.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.ClickException(f"{error.filename}: {error.strerror}") from None
+
+
+cli = click.version_option(package_name="chartstream")(
+    LazyGroup(
+        COMMANDS,
+        name="chartstream",
+        help="Disease risk, cost forecasts, ICD-10 suggestions and note segments, as a stream.",
+        context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    )
+)
+
+
+def _report_crash(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+    print(f"Unexpected {describe_crash(error)}", file=sys.stderr)
+
+
+def main() -> None:
+    # Nearly every file that a command writes holds patient data.
+    os.umask(0o077)
+    if not os.environ.get("CHARTSTREAM_DEBUG"):
+        sys.excepthook = _report_crash
+    cli()
