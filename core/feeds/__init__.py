@@ -1,0 +1,1 @@
+"""What feeds mean: the mapping of each format to events, free of files and clocks."""

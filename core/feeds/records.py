@@ -1,0 +1,88 @@
+"""What every reader takes and yields.
+
+A reader accounts for each record of its input as `Accepted`, `Skipped` or `Refused`, and raises
+`UserError` only when a whole file cannot be read. Reasons are printed, logged and counted by their
+text, so each is a fixed phrase: it may name a field or an option, never a value from a record.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from pydantic import ValidationError
+
+from core.decoding import describe_invalid
+from core.events import Erase, FeedEvent, System
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a file cannot say about itself."""
+
+    encoding: str = "utf-8"
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    system: System | None = None
+    """Of codes that state none. Without it, the service date decides."""
+    visit_setting: Literal["opd", "ipd"] | None = None
+    """Of visits that state none."""
+    sheet: str | None = None
+    repeated_amounts: Literal["none", "charged", "both"] | None = None
+    """The amounts that a table repeats on each line of a claim. Without it, the layout decides."""
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """From the mapping file: the columns that hold a field."""
+    values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """From the mapping file: for a field, the feed's words and ours."""
+    id_map: Mapping[str, str] = field(default_factory=dict, repr=False)
+    id_key: str = field(default="", repr=False)
+    """The secret of ids that are derived from personal details."""
+    backfill: bool = False
+
+
+class Accepted(NamedTuple):
+    """A valid event. `position` is its place in the file, such as `row 7` or `segment 31`."""
+
+    position: str
+    event: FeedEvent
+
+
+class Skipped(NamedTuple):
+    """Records that are sound but hold nothing for us, such as an acknowledgement."""
+
+    position: str
+    reason: str
+    records: int = 1
+
+
+class Refused(NamedTuple):
+    """A record that should have given an event and cannot. It goes to the rejects file."""
+
+    position: str
+    reason: str
+
+
+class Remark(NamedTuple):
+    """Something inferred, overridden or left out of a record that is accounted for separately."""
+
+    reason: str
+    times: int = 1
+
+
+Record = Accepted | Skipped | Refused | Remark
+
+
+def accept(position: str, model: type[FeedEvent], /, **fields: Any) -> Accepted | Refused:
+    """The event, or a refusal that names the fields at fault."""
+    try:
+        return Accepted(position, model(**fields))
+    except ValidationError as error:
+        return Refused(position, describe_invalid(error))
+
+
+def apply_options(event: FeedEvent, options: ReadOptions) -> FeedEvent:
+    """Apply the id map and `backfill`, in place. Whoever consumes a reader calls this, once."""
+    if event.patient_id in options.id_map:
+        event.patient_id = options.id_map[event.patient_id]
+    if options.backfill and not isinstance(event, Erase):
+        event.backfill = True
+    return event

@@ -1,0 +1,1 @@
+"""Files in, events out: finding, opening and reading what feeds deliver."""
