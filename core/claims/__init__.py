@@ -1,0 +1,1 @@
+"""Patients' claim histories, and the agent that keeps them and publishes risk and cost."""
