@@ -1,0 +1,1 @@
+"""Code sets: which codes exist, what they are called, and the rules that bind them."""

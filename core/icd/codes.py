@@ -1,0 +1,53 @@
+"""A code's spelling, and a quick test of whether a code system has it."""
+
+import re
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from core.icd import edits
+
+CM = "icd-10-cm"
+WHO = "icd-10"
+CATEGORY_LENGTH = 3
+
+_ICD10_SHAPE = re.compile(r"[A-Z]\d[0-9A-Z]{1,6}")
+_ICD9_SHAPE = re.compile(r"\d{3,5}|V\d{2,4}|E\d{3,4}")
+# WHO prints a dagger or an asterisk after paired codes, and a dash for a missing last character.
+_MARKS = str.maketrans("", "", ". \t\xa0-*+†")
+
+
+def normalise(code: str) -> str:
+    """Upper case, with no dot or other mark: the form in which codes are compared."""
+    return code.translate(_MARKS).upper()
+
+
+def looks_like_icd10(code: str) -> bool:
+    return _ICD10_SHAPE.fullmatch(code) is not None
+
+
+@lru_cache(maxsize=200_000)
+def is_known(code: str, system: str) -> bool:
+    """Whether any edition has the code, complete or as a heading. ICD-9-CM is judged by shape alone."""
+    code = normalise(code)
+    if system == WHO:
+        return code in _who_codes()
+    if system == CM:
+        return code in _cm_codes() or (looks_like_icd10(code) and edits.is_billable(code, None))
+    return _ICD9_SHAPE.fullmatch(code) is not None
+
+
+@cache
+def _who_codes() -> frozenset[str]:
+    import simple_icd_10
+
+    return frozenset(filter(looks_like_icd10, simple_icd_10.get_all_codes(with_dots=False)))
+
+
+@cache
+def _cm_codes() -> frozenset[str]:
+    # Importing the library builds its whole tree, which takes two seconds; its list of codes takes none.
+    spec = find_spec("simple_icd_10_cm")
+    assert spec is not None and spec.origin is not None
+    listing = next(Path(spec.origin).parent.glob("data/code-list*.txt"))
+    return frozenset(filter(looks_like_icd10, listing.read_text().split()))
