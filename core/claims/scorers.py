@@ -34,6 +34,7 @@ class Forecasts(NamedTuple):
     amounts: NDArray[np.float64]  # rows by (expected, low, high); NaN where there is no forecast
     counts: Mapping[str, int]
     histograms: Mapping[str, NDArray[np.int64]]
+    remarks: Mapping[int, list[str]] = {}  # by row: an unseen category, a missing attribute
 
 
 class Scorer(Protocol):
