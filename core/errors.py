@@ -11,6 +11,10 @@ class UserError(Exception):
     """
 
 
+class Outage(UserError):
+    """Something that the work needs is away. A command gives up; a worker waits and tries again."""
+
+
 def describe_crash(error: BaseException) -> str:
     """An unexpected error's type and place. Its message is left out, since it may quote a record."""
     frames = traceback.extract_tb(error.__traceback__)

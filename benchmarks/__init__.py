@@ -1,0 +1,1 @@
+"""Chartstream beside its peers. Run `python -m benchmarks`."""

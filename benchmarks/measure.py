@@ -1,0 +1,66 @@
+"""Timing side by side, and environments for peers."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One comparison. `ours` and `theirs` hold a cost for each repeat, in `unit`; lower is better.
+
+    The goal is met when theirs over ours is at least `goal`, so "at most 1.5 times the cost" is 1 / 1.5.
+    """
+
+    work: str
+    peer: str
+    unit: str
+    ours: Sequence[float]
+    theirs: Sequence[float]
+    goal: float | None = None
+    note: str = ""
+
+    @property
+    def ratio(self) -> float:
+        return statistics.median(self.theirs) / statistics.median(self.ours)
+
+
+class Unavailable(Exception):
+    """A benchmark cannot run here. The text says what it lacks."""
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    """CPU time of this process, all threads."""
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def side_by_side(contenders: Mapping[str, Callable[[], float]], repeats: int = 5) -> dict[str, list[float]]:
+    """Each contender does the work once and returns its cost. They take turns, so drift hits all alike."""
+    costs: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(repeats):
+        for name, contender in contenders.items():
+            costs[name].append(contender())
+    return costs
+
+
+def peer_python(name: str, packages: Sequence[str], python: str = "3.11") -> Path:
+    """The interpreter of an environment that holds these packages, made on first use."""
+    home = ROOT / ".local" / "peers" / name
+    interpreter, installed = home / "bin" / "python", home / "packages.txt"
+    wanted = "\n".join([python, *packages])
+    if not installed.exists() or installed.read_text() != wanted:
+        try:
+            subprocess.run(["uv", "venv", "-q", "--clear", "--no-project", "-p", python, home], check=True)
+            subprocess.run(["uv", "pip", "install", "-q", "-p", interpreter, *packages], check=True)
+        except subprocess.CalledProcessError:
+            raise Unavailable(f"could not install {name} for Python {python}") from None
+        installed.write_text(wanted)
+    return interpreter

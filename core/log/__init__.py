@@ -1,0 +1,1 @@
+"""What the loop does with one partition of a log, whichever agent it serves."""

@@ -1,0 +1,245 @@
+"""Kafka clients, set up so that nothing is lost, and questions about topics."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from confluent_kafka import (
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+
+from core import topics
+from core.erasure import Pseudonyms
+from core.errors import Outage, UserError
+from core.log.checkpoint import Bookmark, Log
+from streams.settings import Settings
+
+DAY_MS = 86_400_000
+OUTPUT_RETENTION_DAYS = 7
+# Time to notice that a restore is needed, and to replay.
+_DAYS_BEYOND_BACKUPS = 7
+_DENIED = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+}
+# Its lines name brokers and errors, never records. They would bury a command's one-line error.
+_client_log = logging.getLogger("librdkafka")
+_client_log.addHandler(logging.NullHandler())
+
+
+def retention_days(settings: Settings, name: str) -> int | None:
+    """How long a topic should keep its records; None is for ever."""
+    if name == topics.ERASURES:
+        return None
+    if name in (*topics.INPUTS, topics.RAW, topics.DEAD_LETTERS):
+        return settings.backup_days + _DAYS_BEYOND_BACKUPS
+    return OUTPUT_RETENTION_DAYS
+
+
+class Cluster:
+    """Takes topic names without their prefix. Raises Outage if Kafka does not answer in time."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._last_error = "no answer"
+        self._ensured: set[str] = set()
+
+    def config(self, own: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """A client's settings. The user's `kafka_options` cannot override `own`."""
+        settings = self.settings
+        config: dict[str, Any] = {
+            "bootstrap.servers": settings.brokers,
+            "security.protocol": settings.kafka_protocol,
+            "ssl.ca.location": settings.kafka_ca_file and str(settings.kafka_ca_file),
+            "ssl.certificate.location": settings.kafka_cert_file and str(settings.kafka_cert_file),
+            "ssl.key.location": settings.kafka_key_file and str(settings.kafka_key_file),
+            "client.id": "chartstream",
+            "allow.auto.create.topics": False,
+            "reconnect.backoff.max.ms": 2_000,
+            "enable.metrics.push": False,
+            "logger": _client_log,
+            "error_cb": self._remember,
+        }
+        if settings.kafka_protocol.startswith("SASL"):
+            config["sasl.mechanism"] = settings.kafka_mechanism
+            config["sasl.username"] = settings.kafka_username
+            config["sasl.password"] = settings.kafka_password and settings.kafka_password.get_secret_value()
+        given = {name: value for name, value in config.items() if value is not None}
+        return given | settings.kafka_options | dict(own or {})
+
+    def _remember(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error.str()
+
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        """Turn the client's errors into ours."""
+        try:
+            yield
+        except KafkaException as failure:
+            error = failure.args[0]
+            if error.code() in _DENIED:
+                raise UserError(f"Kafka denied access ({error.name()}): grant the ACLs") from None
+            if error.code() == KafkaError._INVALID_ARG:
+                raise UserError(f"Kafka's client refused its settings: {error.str()}") from None
+            cause = error.str()
+            if error.code() in (KafkaError._TRANSPORT, KafkaError._TIMED_OUT):
+                self.admin.poll(0)
+                cause = self._last_error
+            raise Outage(f"Kafka at {self.settings.brokers} is not available: {cause}") from None
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        with self.asking():
+            return AdminClient(self.config())
+
+    def consumer(self, group: str, own: Mapping[str, Any] | None = None) -> Consumer:
+        safe = {
+            "group.id": group,
+            "enable.auto.commit": False,
+            "auto.offset.reset": "error",
+            "isolation.level": "read_committed",
+        }
+        with self.asking():
+            # With a full queue, the default waits a second before it fetches again.
+            return Consumer({"fetch.queue.backoff.ms": 10} | self.config(safe | dict(own or {})))
+
+    def producer(self, own: Mapping[str, Any] | None = None) -> Producer:
+        safe = {"enable.idempotence": True, "partitioner": "murmur2_random", "message.max.bytes": 1_048_576}
+        with self.asking():
+            return Producer({"compression.type": "lz4"} | self.config(safe | dict(own or {})))
+
+    @cached_property
+    def pseudonyms(self) -> Pseudonyms:
+        """With no secret set, the cluster's id serves: all workers know it, and a Redis backup does not."""
+        if self.settings.secret:
+            return Pseudonyms(self.settings.secret.get_secret_value().encode())
+        with self.asking():
+            return Pseudonyms(str(self.metadata().cluster_id).encode())
+
+    @property
+    def secret_check(self) -> str:
+        """Differs between secrets, and gives none away. No patient has an empty id."""
+        return self.pseudonyms("").hex()[:12]
+
+    def metadata(self, name: str | None = None) -> Any:
+        with self.asking():
+            topic = name and self.settings.topic(name)
+            return self.admin.list_topics(topic, timeout=self.settings.connect_seconds)
+
+    def partition_count(self, name: str) -> int:
+        """Zero if the topic does not exist."""
+        topic = self.metadata(name).topics[self.settings.topic(name)]
+        if topic.error and topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            with self.asking():
+                raise KafkaException(topic.error)
+        return len(topic.partitions)
+
+    def topic_id(self, name: str) -> str:
+        """Changes when a topic is deleted and made again."""
+        topic = self.settings.topic(name)
+        with self.asking():
+            asked = self.admin.describe_topics(
+                TopicCollection([topic]), request_timeout=self.settings.connect_seconds
+            )
+            return str(asked[topic].result().topic_id)
+
+    def ensure_topics(self, names: Sequence[str]) -> list[str]:
+        """Create those that are missing, and return them. The broker's defaults would expire too soon."""
+        missing = [name for name in names if name not in self._ensured and not self.partition_count(name)]
+        if missing:
+            replicas = min(3, len(self.metadata().brokers))
+            wanted = [self._new_topic(name, replicas) for name in missing]
+            made = self.admin.create_topics(wanted, request_timeout=self.settings.connect_seconds)
+            for creation in made.values():
+                error = creation.exception()
+                if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    with self.asking():
+                        raise error
+            patiently(lambda: all(map(self.partition_count, missing)), self.settings.connect_seconds)
+        self._ensured.update(names)
+        return missing
+
+    def _new_topic(self, name: str, replicas: int) -> NewTopic:
+        days = retention_days(self.settings, name)
+        config = {
+            "cleanup.policy": "delete",
+            "retention.ms": str(days * DAY_MS if days else -1),
+            "retention.bytes": "-1",
+            # Kafka expires whole segments, so this bounds how long an erased patient's records linger.
+            "segment.ms": str(DAY_MS if days else 365 * DAY_MS),
+            "min.insync.replicas": str(max(1, replicas - 1)),
+        }
+        partitions = 1 if name == topics.ERASURES else self.settings.partitions
+        return NewTopic(self.settings.topic(name), partitions, replicas, config=config)
+
+    def bounds(self, name: str) -> list[tuple[int, int]]:
+        """Each partition's first offset, and the one after its last."""
+        partitions = [TopicPartition(self.settings.topic(name), p) for p in range(self.partition_count(name))]
+        if not partitions:
+            return []
+        with self.asking():
+            starts, ends = (
+                self.admin.list_offsets(
+                    dict.fromkeys(partitions, edge), request_timeout=self.settings.connect_seconds
+                )
+                for edge in (OffsetSpec.earliest(), OffsetSpec.latest())
+            )
+            return [(starts[p].result().offset, ends[p].result().offset) for p in partitions]
+
+    def logs(self, name: str) -> list[Log]:
+        bounds = self.bounds(name)
+        topic_id = self.topic_id(name) if bounds else ""
+        topic = self.settings.topic(name)
+        return [Log(f"{topic}[{p}]", topic_id, len(bounds), *edges) for p, edges in enumerate(bounds)]
+
+    def bookmarks(self, name: str, partitions: int, consumer: Consumer) -> list[Bookmark | None]:
+        """`consumer` must have the group of the topic's agent. It need not have joined."""
+        asked = [TopicPartition(self.settings.topic(name), p) for p in range(partitions)]
+        with self.asking():
+            committed = consumer.committed(asked, timeout=self.settings.connect_seconds)
+            for answer in committed:
+                if answer.error:
+                    raise KafkaException(answer.error)
+        return [Bookmark.unpack(answer.metadata) for answer in committed]
+
+    def read_all(self, name: str) -> Iterator[Message]:
+        """Every record that the topic holds now, each partition's in order."""
+        bounds = self.bounds(name)
+        ends = {p: end for p, (start, end) in enumerate(bounds) if end > start}
+        if not ends:
+            return
+        own = {"enable.partition.eof": True, "auto.offset.reset": "earliest", "fetch.wait.max.ms": 10}
+        with self.asking(), self.consumer(self.settings.group("reader"), own) as consumer:
+            consumer.assign([TopicPartition(self.settings.topic(name), p, bounds[p][0]) for p in ends])
+            while ends:
+                message = consumer.poll(self.settings.connect_seconds)
+                error = message.error() if message is not None else KafkaError(KafkaError._TIMED_OUT)
+                if message is None or (error and error.code() != KafkaError._PARTITION_EOF):
+                    raise KafkaException(error)
+                partition = message.partition() or 0
+                if error or (message.offset() or 0) >= ends.get(partition, 0):
+                    ends.pop(partition, None)
+                else:
+                    yield message
+
+
+def patiently(condition: Callable[[], bool], seconds: float) -> bool:
+    """Wait until the condition holds, or the time is up. Says which."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True

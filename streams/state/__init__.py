@@ -1,0 +1,1 @@
+"""Procedures on the stored state as a whole."""

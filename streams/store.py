@@ -1,0 +1,151 @@
+"""State in Redis: one hash for each input partition, with its checkpoint as a field.
+
+One key is one cluster slot and one unit of backup, so a checkpoint can never part from its states.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from core.errors import Outage, UserError
+from core.log.checkpoint import Checkpoint
+from core.states import States
+from streams.settings import Settings
+
+CHECKPOINT = b"\x00checkpoint"
+# ARGV: old checkpoint, new checkpoint, the count of arguments to set, those, then the fields to delete.
+# Redis refuses a script for lack of memory only at its first write, so it never stops half done.
+_ADVANCE = """
+local field = '\\0checkpoint'
+if (redis.call('HGET', KEYS[1], field) or '') ~= ARGV[1] then return 0 end
+redis.call('HSET', KEYS[1], field, ARGV[2])
+local last = 3 + tonumber(ARGV[3])
+for i = 4, last, 1000 do redis.call('HSET', KEYS[1], unpack(ARGV, i, math.min(i + 999, last))) end
+for i = last + 1, #ARGV, 1000 do redis.call('HDEL', KEYS[1], unpack(ARGV, i, math.min(i + 999, #ARGV))) end
+return 1
+"""
+
+
+class Fenced(Outage):
+    """The checkpoint is not the one expected: another worker moved it, or Redis went back."""
+
+
+@contextmanager
+def asking_redis() -> Iterator[None]:
+    """Turn the client's errors into ours. Their text may quote a command, so it is left out."""
+    try:
+        yield
+    except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
+        kind = type(error).__name__
+        raise UserError(f"Redis denied access ({kind}): check the user, password and ACL") from None
+    except redis.ConnectionError as error:
+        raise Outage(f"Redis is not available: {error}") from None
+    except (redis.RedisError, redis.exceptions.RedisClusterException) as error:
+        raise Outage(f"Redis is not available: {type(error).__name__}") from None
+
+
+def connect(settings: Settings) -> Any:
+    """A client for a single Redis or, if the URL names one of its nodes, for a cluster."""
+    url = settings.redis_url.get_secret_value()
+    given = {
+        "username": settings.redis_username,
+        "password": settings.redis_password and settings.redis_password.get_secret_value(),
+        "ssl_ca_certs": str(settings.redis_ca_file) if settings.redis_ca_file else None,
+    }
+    if given["ssl_ca_certs"] and not url.startswith("rediss://"):
+        raise UserError(
+            "CHARTSTREAM_REDIS_CA_FILE is set, so CHARTSTREAM_REDIS_URL must start with rediss://"
+        )
+    options: dict[str, Any] = {name: value for name, value in given.items() if value}
+    options |= {"socket_timeout": settings.connect_seconds, "protocol": 2}
+    try:
+        # The loop does the retrying: it must read the checkpoint again first.
+        client = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **options)
+    except ValueError:
+        raise UserError(
+            "CHARTSTREAM_REDIS_URL should look like redis://host:6379, rediss:// or unix://"
+        ) from None
+    with asking_redis():
+        if not client.info("cluster").get("cluster_enabled"):
+            return client
+        return redis.RedisCluster.from_url(url, retry=Retry(NoBackoff(), 2), **options)
+
+
+class Store:
+    """Every method may raise Outage. After one, a write may or may not have happened."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.redis = connect(settings)
+        self.prefix = f"{settings.topic_prefix}chartstream:"
+        self._advance = self.redis.register_script(_ADVANCE)
+
+    def key(self, topic: str, partition: int) -> str:
+        """The braces keep a partition's working copies in its cluster slot."""
+        return f"{self.prefix}{{{topic}:{partition}}}"
+
+    def info(self, section: str) -> list[dict[str, Any]]:
+        """A section of INFO from each primary."""
+        with asking_redis():
+            if isinstance(self.redis, redis.RedisCluster):
+                nodes = [self.redis.get_redis_connection(node) for node in self.redis.get_primaries()]
+            else:
+                nodes = [self.redis]
+            return [node.info(section) for node in nodes]
+
+    def require_no_eviction(self) -> None:
+        for memory in self.info("memory"):
+            if memory["maxmemory"] and memory["maxmemory_policy"].startswith("allkeys"):
+                raise UserError("Redis may evict patients' state: set its maxmemory-policy to noeviction")
+
+    def checkpoint(self, topic: str, partition: int) -> Checkpoint | None:
+        with asking_redis():
+            stored = self.redis.hget(self.key(topic, partition), CHECKPOINT)
+        return Checkpoint.unpack(stored) if stored else None
+
+    def checkpoints(self, topic: str, partitions: int) -> list[Checkpoint | None]:
+        return [self.checkpoint(topic, partition) for partition in range(partitions)]
+
+    def states(self, topic: str, partition: int, at: Checkpoint | None = None) -> States:
+        """Reading raises Fenced unless the partition is still `at` that checkpoint, if one is given."""
+        key, expected = self.key(topic, partition), at and at.pack()
+
+        def read(fields: Sequence[bytes]) -> list[bytes | None]:
+            with asking_redis():
+                values: list[bytes | None] = self.redis.execute_command("HMGET", key, *fields, CHECKPOINT)
+            if values.pop() != expected and expected:
+                raise Fenced(f"the checkpoint of {topic}[{partition}] has moved")
+            return values
+
+        return States(read)
+
+    def advance(
+        self,
+        topic: str,
+        partition: int,
+        old: Checkpoint | None,
+        new: Checkpoint,
+        writes: Mapping[bytes, bytes | None],
+    ) -> None:
+        """Store the writes and move the checkpoint from old to new, all or nothing, or raise Fenced.
+
+        Call only once the outputs that go with the writes are acknowledged.
+        """
+        kept = [part for item in writes.items() if item[1] is not None for part in item]
+        dropped = [field for field, value in writes.items() if value is None]
+        arguments = [old.pack() if old else b"", new.pack(), len(kept), *kept, *dropped]
+        with asking_redis():
+            if not self._advance([self.key(topic, partition)], arguments):
+                raise Fenced(f"the checkpoint of {topic}[{partition}] has moved")
+
+    def scan(self, key: str) -> Iterator[dict[bytes, bytes]]:
+        """A hash's fields, checkpoint aside, in pages. One may come twice if the hash is being written."""
+        cursor = None
+        while cursor != 0:
+            with asking_redis():
+                cursor, page = self.redis.hscan(key, cursor or 0, count=2_000)
+            page.pop(CHECKPOINT, None)
+            yield page
