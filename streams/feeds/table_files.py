@@ -1,0 +1,168 @@
+"""Any CSV, TSV, Parquet or xlsx file as columns of text, so that codes and ids keep their zeros.
+
+Cells are trimmed, and empty ones are null. Names are in lower_snake_case. Titles above the header
+and empty rows are gone, and the column `ROW` holds each row's number as a spreadsheet shows it.
+"""
+
+import io
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import fastexcel
+import polars as pl
+
+from core.errors import UserError
+from core.feeds.cells import ROW
+from core.feeds.headers import HEADER_SEARCH_ROWS, column_names, find_header
+from core.feeds.records import ReadOptions, Refused
+from streams.feeds.delimited import DelimitedTable
+from streams.feeds.opening import blaming, open_bytes, read_head
+
+__all__ = ["ROW", "is_binary_table", "read_table", "scan_table", "table_columns"]
+
+MAX_UNPACKED_BYTES = 1_000_000_000
+_CHUNK_ROWS = 50_000
+_PARQUET_MAGIC = b"PAR1"
+_ZIP_MAGIC = b"PK\x03\x04"
+
+
+class Table(Protocol):
+    columns: list[str]
+
+    def chunks(self, wanted: Collection[str], refuse: Callable[[Refused], None]) -> Iterator[pl.DataFrame]:
+        """The wanted columns as text, and `ROW`, in the file's order."""
+
+
+def is_binary_table(head: bytes) -> bool:
+    return head.startswith((_PARQUET_MAGIC, _ZIP_MAGIC))
+
+
+def table_columns(path: Path, options: ReadOptions) -> list[str]:
+    with blaming(path):
+        return _open_table(path, options).columns
+
+
+def scan_table(
+    path: Path,
+    options: ReadOptions,
+    columns: Collection[str] | None = None,
+    refuse: Callable[[Refused], None] | None = None,
+) -> Iterator[pl.DataFrame]:
+    """The table in chunks of bounded size, none of them empty; with `columns`, only those that it has.
+
+    A row that does not fit the header goes to `refuse`. Without that, it raises UserError like any
+    other fault of the file, possibly after earlier chunks.
+    """
+    with blaming(path):
+        table = _open_table(path, options)
+        wanted = [name for name in table.columns if columns is None or name in columns]
+        if not wanted:
+            return
+        text = pl.exclude(ROW)
+        for chunk in table.chunks(wanted, refuse or _stop):
+            trimmed = chunk.with_columns(text.str.strip_chars())
+            cells = trimmed.with_columns(pl.when(text != "").then(text))
+            if len(filled := cells.filter(pl.any_horizontal(text.is_not_null()))):
+                yield filled
+
+
+def read_table(path: Path, options: ReadOptions, columns: Collection[str] | None = None) -> pl.DataFrame:
+    """All of `scan_table` at once."""
+    if chunks := list(scan_table(path, options, columns)):
+        return pl.concat(chunks, rechunk=True)
+    names = [name for name in table_columns(path, options) if columns is None or name in columns]
+    return pl.DataFrame(schema={**dict.fromkeys(names, pl.String), ROW: pl.Int64})
+
+
+def _stop(refused: Refused) -> None:
+    raise UserError(f"{refused.position}: {refused.reason}")
+
+
+def _open_table(path: Path, options: ReadOptions) -> Table:
+    head = read_head(path)
+    if head.startswith(_PARQUET_MAGIC):
+        return _ParquetTable(path)
+    if head.startswith(_ZIP_MAGIC):
+        return _Worksheet(path, options.sheet)
+    return DelimitedTable(path, options)
+
+
+@contextmanager
+def _damage_of(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        fastexcel.FastExcelError,
+        zipfile.BadZipFile,
+    ):
+        # The libraries' messages quote cells.
+        raise UserError(f"not a readable {kind} file; is it damaged or cut short?") from None
+
+
+def _as_text(name: str, dtype: pl.DataType) -> pl.Expr:
+    column = pl.col(name)
+    if dtype.is_float():
+        # Whole numbers with gaps are often stored as floats, and the id 17 must not become "17.0".
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested():
+        return column.cast(pl.List(pl.String)).list.join(" ")
+    if dtype.is_nested() or isinstance(dtype, pl.Duration):
+        return pl.lit(None, pl.String).alias(name)
+    return column.cast(pl.String)
+
+
+class _ParquetTable:
+    def __init__(self, path: Path) -> None:
+        with _damage_of("Parquet"):
+            self._frame = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+            self._schema = self._frame.collect_schema()
+        self.columns = column_names(self._schema.names())
+
+    def chunks(self, wanted: Collection[str], refuse: Callable[[Refused], None]) -> Iterator[pl.DataFrame]:
+        picks = [
+            _as_text(stored, dtype).alias(name)
+            for name, (stored, dtype) in zip(self.columns, self._schema.items(), strict=True)
+            if name in wanted
+        ]
+        rows = self._frame.with_row_index(ROW, 1).select(*picks, pl.col(ROW).cast(pl.Int64))
+        with _damage_of("Parquet"):
+            yield from rows.collect_batches(chunk_size=_CHUNK_ROWS)
+
+
+class _Worksheet:
+    """Held whole, which the format's limit of 1,048,576 rows and MAX_UNPACKED_BYTES keep in bounds."""
+
+    def __init__(self, path: Path, sheet: str | None) -> None:
+        with _damage_of("xlsx"), open_bytes(path) as stream:
+            packed = stream.read(MAX_UNPACKED_BYTES)
+            with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+                if "xl/workbook.xml" not in archive.namelist():
+                    raise UserError("a zip archive that is no xlsx workbook; unpack it first")
+                if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+                    raise UserError(f"unpacks to more than {MAX_UNPACKED_BYTES:,} bytes; save it as CSV")
+            self._cells = _only_table(fastexcel.read_excel(packed), sheet)
+        rows = self._cells.head(HEADER_SEARCH_ROWS).fill_null("").rows()
+        self._header = find_header(rows)
+        self.columns = column_names(rows[self._header])
+
+    def chunks(self, wanted: Collection[str], refuse: Callable[[Refused], None]) -> Iterator[pl.DataFrame]:
+        named = self._cells.rename(dict(zip(self._cells.columns, self.columns, strict=True)))
+        rows = named.select(*wanted, pl.int_range(1, pl.len() + 1).alias(ROW)).slice(self._header + 1)
+        yield from rows.iter_slices(_CHUNK_ROWS)
+
+
+def _only_table(book: fastexcel.ExcelReader, sheet: str | None) -> pl.DataFrame:
+    if sheet is not None and sheet not in book.sheet_names:
+        raise UserError("the workbook has no sheet with the name given to --sheet")
+    names = book.sheet_names if sheet is None else [sheet]
+    sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names]
+    filled = [found for found in sheets if found.width and found.height]
+    tables = [found for found in filled if found.width > 1] or filled
+    if len(tables) > 1:
+        raise UserError(f"the workbook has {len(tables)} sheets with tables; choose one with --sheet")
+    return tables[0].to_polars() if tables else pl.DataFrame()
