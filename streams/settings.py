@@ -38,6 +38,7 @@ class Settings(BaseSettings):
     batch_size: int = Field(4_000, ge=1, le=100_000)
     connect_seconds: float = Field(15, gt=0)
     session_seconds: float = Field(20, ge=1)
+    stuck_seconds: float = Field(120, gt=0)
     max_dead_letter_share: float = Field(0.5, ge=0, le=1)
 
     metrics_host: str = "127.0.0.1"
