@@ -63,7 +63,7 @@ def sweep(layout: Layout, rows: Floats, scores: Floats) -> None:
                 position[row] = root
             # Two splits a pass halve the stores. An odd one out is tested twice, which moves nobody.
             for split in range(np.int64(layout.first_split[tree]), end, 2):
-                a, b = np.uint64(split), np.uint64(min(split + 1, end - 1))
+                a, b = np.uint64(split), np.uint64(split + 1 if split + 1 < end else split)
                 a_column, a_threshold = split_column[a], threshold[a]
                 b_column, b_threshold = split_column[b], threshold[b]
                 a_left, a_right = np.uint64(children[a + a]), np.uint64(children[a + a + np.uint64(1)])
@@ -101,7 +101,7 @@ def walk(layout: Layout, rows: Floats, scores: Floats) -> None:
                 node = _child(layout, columns, position[stepped])
                 position[stepped] = node
                 unfinished[np.uint32(kept)] = stepped
-                kept += node < splits
+                kept += 1 if node < splits else 0
             remaining = kept
         total = 0.0
         for tree in range(trees):
