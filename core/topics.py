@@ -12,6 +12,7 @@ COST_FORECASTS = "cost.forecasts"
 SUGGESTIONS = "icd10.suggestions"
 SEGMENTS_PREFIX = "note.segments."
 DEAD_LETTERS = "dead-letters"
+REPLAYS = "replays"
 ERASURES = "erasures"
 SHADOW_PREFIX = "shadow."
 

@@ -42,7 +42,7 @@ def retention_days(settings: Settings, name: str) -> int | None:
     """How long a topic should keep its records; None is for ever."""
     if name == topics.ERASURES:
         return None
-    if name in (*topics.INPUTS, topics.RAW, topics.DEAD_LETTERS):
+    if name in (*topics.INPUTS, topics.RAW, topics.DEAD_LETTERS, topics.REPLAYS):
         return settings.backup_days + _DAYS_BEYOND_BACKUPS
     return OUTPUT_RETENTION_DAYS
 
