@@ -36,6 +36,8 @@ class ReadOptions:
     id_map: Mapping[str, str] = field(default_factory=dict, repr=False)
     id_key: str = field(default="", repr=False)
     """The secret of ids that are derived from personal details."""
+    own_issuers: tuple[str, ...] = ()
+    """Payers and assigning authorities whose patient ids are written bare, as in the user's tables."""
     backfill: bool = False
 
 

@@ -1,0 +1,65 @@
+"""Recognises X12, FHIR and HL7 v2 by their content, and hands each to its reader."""
+
+import io
+import re
+import sqlite3
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from core.errors import UserError
+from core.feeds.fhir.reader import FhirReader
+from core.feeds.fhir.shelf import Shelf
+from core.feeds.hl7.visits import Stays, read_hl7
+from core.feeds.records import ReadOptions, Record
+from core.feeds.x12.claims import read_x12
+
+_STARTS = {
+    "x12": re.compile(r"ISA([^A-Z0-9 \n])\d\d\1|GS([^\w\s])HC\2|ST([^\w\s])837\3", re.I),
+    "hl7": re.compile(r"(?:MSH|FHS|BHS)([^\w\s])(?:(?!\1)[^\w\s]){2,6}(?:\1|\s)"),
+    "fhir": re.compile(
+        r'[\[{].*?"resourceType"\s*:|(?:<\?xml[^>]*>\s*)?<\w+[^>]*"http://hl7.org/fhir"', re.S
+    ),
+}
+_PADDING = " \t\r\n\ufeff\x0b"
+
+
+def document_format(head: bytes, encoding: str = "utf-8") -> str | None:
+    """`x12`, `fhir`, `hl7` or None, from a file's first bytes."""
+    text = head.decode(encoding, "replace").lstrip(_PADDING)
+    return next((name for name, start in _STARTS.items() if start.match(text)), None)
+
+
+class DocumentReader:
+    """Reads the documents of one run. Call `finish` after the last, for what FHIR held back to join."""
+
+    def __init__(self, options: ReadOptions, stays: Stays, connect: Callable[[], sqlite3.Connection]) -> None:
+        self._options, self._stays = options, stays
+        self._shelf = Shelf(connect)
+        self._fhir = FhirReader(options, self._shelf)
+        self._names: list[str] = []
+
+    def read(self, stream: BinaryIO, format: str, name: str) -> Iterator[Record]:
+        """Raises UserError where the rest of the file cannot be read. Leaves `stream` open."""
+        # Bytes that do not decode cost only the record that needs them.
+        text = io.TextIOWrapper(stream, self._options.encoding, "surrogateescape")
+        try:
+            if format == "x12":
+                yield from read_x12(text, self._options)
+            elif format == "hl7":
+                yield from read_hl7(text, self._options, self._stays)
+            else:
+                self._names.append(name)
+                yield from self._fhir.read(text, len(self._names) - 1)
+        except UnicodeError:
+            raise UserError(f"the file is not {self._options.encoding} text: use --encoding") from None
+        finally:
+            if not stream.closed:
+                text.detach()
+
+    def finish(self) -> Iterator[tuple[str, Record]]:
+        """Each record with the name of its file."""
+        for file, record in self._fhir.finish():
+            yield self._names[file], record
+
+    def close(self) -> None:
+        self._shelf.close()

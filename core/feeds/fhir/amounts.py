@@ -1,0 +1,90 @@
+"""What a Claim or an ExplanationOfBenefit says was charged and paid."""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+from core.feeds.fhir.resources import (
+    Adjudication,
+    Claim,
+    ExplanationOfBenefit,
+    Money,
+    decode_adjudications,
+    is_coded,
+)
+from core.feeds.stamps import cents
+
+# Each is tried in turn. Blue Button's own variables come first, because it files several different
+# amounts under the standard's `submitted` and `benefit`. Codes in one group add up.
+_CHARGES = (
+    ("clm_tot_chrg_amt", "line_sbmtd_chrg_amt", "rev_cntr_tot_chrg_amt"),
+    ("submitted", "submittedamount"),
+    ("tot_rx_cst_amt", "drugcost"),
+)
+_PAYMENTS = (
+    ("line_nch_pmt_amt", "rev_cntr_pmt_amt_amt", "cvrd_d_plan_pd_amt", "ncvrd_plan_pd_amt"),
+    ("benefit", "paymentamount"),
+    ("paidtoprovider", "paidtopatient"),
+)
+_TOTAL_LINE = "0001"
+_CARRIER_DENIALS = ("0", "D", "P")
+
+
+def charged(claim: Claim) -> float | None:
+    """The header's total or, where that is missing or 0, the sum of the lines."""
+    header = claim.total.value if isinstance(claim.total, Money) else _pick(claim.total, _CHARGES)
+    if header is None and isinstance(claim, ExplanationOfBenefit):
+        header = claim.total_cost.value
+    lines = None
+    if not header:
+        lines = _sum_of_lines(claim, _CHARGES)
+        if lines is None:
+            lines = _sum(item.net.value for item in claim.item)
+    return _in_cents(header if lines is None else lines)
+
+
+def paid(claim: ExplanationOfBenefit) -> float | None:
+    amount = claim.payment.amount.value
+    if amount is None and not isinstance(claim.total, Money):
+        amount = _pick(claim.total, _PAYMENTS)
+    if amount is None:
+        amount = claim.total_benefit.value
+    return _in_cents(_sum_of_lines(claim, _PAYMENTS) if amount is None else amount)
+
+
+def is_denied(claim: ExplanationOfBenefit) -> bool:
+    """By a denial code only: a claim that is allowed may still be paid nothing."""
+    for extension in claim.extension:
+        code = extension.value_coding.code.strip()
+        if code and extension.url.endswith("clm_mdcr_non_pmt_rsn_cd"):
+            return True
+        if code in _CARRIER_DENIALS and extension.url.endswith("carr_clm_pmt_dnl_cd"):
+            return True
+    return claim.payment.type.has("denied") or is_coded(claim.outcome, "error")
+
+
+def _sum_of_lines(claim: Claim, groups: Sequence[Sequence[str]]) -> Decimal | None:
+    """Revenue code 0001 is the total of the other lines."""
+    lines = [item for item in claim.item if not item.revenue.has(_TOTAL_LINE)] or claim.item
+    return _sum(_pick(decode_adjudications(item.adjudication), groups) for item in lines)
+
+
+def _pick(amounts: Sequence[Adjudication], groups: Sequence[Sequence[str]]) -> Decimal | None:
+    by_code = {
+        coding.code.rpartition("/")[2]: each.amount.value
+        for each in amounts
+        if each.amount.value is not None
+        for coding in each.category.coding
+    }
+    for group in groups:
+        if found := [by_code[code] for code in group if code in by_code]:
+            return sum(found, Decimal())
+    return None
+
+
+def _sum(amounts: Iterable[Decimal | None]) -> Decimal | None:
+    stated = [amount for amount in amounts if amount is not None]
+    return sum(stated, Decimal()) if stated else None
+
+
+def _in_cents(amount: Decimal | None) -> float | None:
+    return None if amount is None else cents(amount)

@@ -1,0 +1,129 @@
+"""What a reference means. Nothing is ever fetched: it is resolved in the files at hand or not at all."""
+
+from typing import TypeVar
+from urllib.parse import unquote
+
+from core.feeds.fhir.resources import (
+    Coverage,
+    Identifier,
+    Patient,
+    Read,
+    Reference,
+    Resource,
+    decode_resource,
+)
+from core.feeds.fhir.shelf import Place, Shelf, last_id
+from core.feeds.identity import Identities, is_written_as_ssn, may_be_ssn, plain_name
+from core.feeds.records import ReadOptions
+
+Kind = TypeVar("Kind", bound=Resource)
+
+_SSN_SYSTEMS = ("us-ssn", "2.16.840.1.113883.4.1", "hicn")
+
+
+class RefusedError(Exception):
+    """Its text is the reason, a fixed phrase."""
+
+
+def is_settled(reference: Reference) -> bool:
+    """Whether a patient's id can be told from the reference alone."""
+    text = reference.reference
+    return bool(text) and not text.startswith("urn:") and "?" not in text
+
+
+def own_id(resource: Resource, place: Place) -> str:
+    """A `urn:uuid` comes last, since a sender may draw a new one for each bundle."""
+    if resource.id:
+        return resource.id
+    if place.url and not place.url.startswith("urn:"):
+        return last_id(place.url)
+    return next((each.value for each in resource.identifier if each.value), last_id(place.url))
+
+
+class References:
+    def __init__(self, shelf: Shelf, options: ReadOptions) -> None:
+        self._shelf = shelf
+        self.ids = Identities(options)
+
+    def find(
+        self, kind: type[Kind], reference: Reference, owner: Read, place: Place
+    ) -> tuple[Place, Kind] | None:
+        if reference.reference.startswith("#"):
+            found = ((place, each) for each in _contained(owner, kind) if each.id == reference.reference[1:])
+            return next(found, None)
+        held = self._shelf.find(kind.__name__, _unconditional(reference), place)
+        return (held[0], held[1]) if held and isinstance(held[1], kind) else None
+
+    def patient(self, reference: Reference, owner: Read, place: Place) -> tuple[str, Patient | None]:
+        """The patient's id, and their resource if it is contained in `owner`. Raises RefusedError."""
+        text = reference.reference
+        if is_settled(reference) and text[0] != "#":
+            if "/" in text and "Patient/" not in text:
+                raise RefusedError("the patient is a reference to something other than a Patient")
+            return self.safe(last_id(text)), None
+        found = self.find(Patient, reference, owner, place)
+        if found and text.startswith("#"):
+            return self._contained_id(found[1], owner), found[1]
+        if found:
+            return self.patient_id(found[1], found[0]), None
+        if (identifier := _unconditional(reference).identifier) and identifier.value.strip():
+            return self._identified(identifier), None
+        if text.startswith("urn:"):
+            return last_id(text), None
+        raise RefusedError("the patient is not named by a reference or an identifier")
+
+    def patient_id(self, patient: Patient, place: Place) -> str:
+        if not patient.id and not place.url.startswith("http") and (best := _best(patient.identifier)):
+            return self._identified(best)
+        if not (patient.id or place.url):
+            raise RefusedError("the Patient has neither an id nor an identifier")
+        return self.safe(patient.id or last_id(place.url))
+
+    def safe(self, number: str) -> str:
+        return self.ids.hidden_number(number) if is_written_as_ssn(number) else number
+
+    def _identified(self, identifier: Identifier) -> str:
+        number = identifier.value.strip()
+        if _is_ssn(identifier):
+            return f"ssn:{self.ids.hidden_number(number)}"
+        return self.ids.issued(identifier.system, number)
+
+    def _contained_id(self, patient: Patient, owner: Read) -> str:
+        """Its id is local to its owner. A coverage's number is the family's, so it needs the person too."""
+        if best := _best(patient.identifier):
+            return self._identified(best)
+        name = next((f"{each.family} {each.given[0] if each.given else ''}" for each in patient.name), "")
+        person = self.ids.hidden(plain_name(name), patient.birth_date)
+        for coverage in _contained(owner, Coverage):
+            card = _best(coverage.identifier) or Identifier(value=coverage.subscriber_id)
+            if card.value and coverage.beneficiary.reference == f"#{patient.id}":
+                number = self.ids.hidden_number(card.value) if may_be_ssn(card.value) else card.value
+                return f"{self.ids.issued(card.system, number)}:{person}"
+        raise RefusedError("the contained Patient has no identifier, and no contained Coverage gives one")
+
+
+def _contained(owner: Read, kind: type[Kind]) -> list[Kind]:
+    return [each for each in map(decode_resource, owner.contained) if isinstance(each, kind)]
+
+
+def _unconditional(reference: Reference) -> Reference:
+    """`Patient?identifier=system|value` as the identifier that it asks for."""
+    if "?" not in reference.reference:
+        return reference
+    token = unquote(reference.reference.partition("identifier=")[2].partition("&")[0])
+    system, _, value = token.rpartition("|")
+    return Reference(identifier=Identifier(system, value))
+
+
+def _is_ssn(identifier: Identifier) -> bool:
+    named = any(system in identifier.system.lower() for system in _SSN_SYSTEMS)
+    return named or identifier.type.has("SS") or is_written_as_ssn(identifier.value)
+
+
+def _best(identifiers: tuple[Identifier, ...]) -> Identifier | None:
+    """A member or record number before any other, and a social security number last."""
+    return min(
+        (each for each in identifiers if each.value.strip()),
+        key=lambda each: (_is_ssn(each), not each.type.has("MB", "MC", "MR")),
+        default=None,
+    )

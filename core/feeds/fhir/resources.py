@@ -1,0 +1,226 @@
+"""The parts of FHIR resources that we read, in R4 and STU3. msgspec passes over the rest unbuilt."""
+
+from decimal import Decimal
+
+import msgspec
+from msgspec import Raw
+
+
+class Element(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
+    pass
+
+
+class Coding(Element):
+    system: str = ""
+    code: str = ""
+
+
+class Concept(Element):
+    coding: tuple[Coding, ...] = ()
+
+    def has(self, *codes: str) -> bool:
+        return any(coding.code in codes for coding in self.coding)
+
+
+class Identifier(Element):
+    system: str = ""
+    value: str = ""
+    type: Concept = Concept()
+
+
+class Reference(Element):
+    reference: str = ""
+    identifier: Identifier | None = None
+
+
+class Period(Element):
+    start: str = ""
+    end: str = ""
+
+
+class Money(Element):
+    value: Decimal | None = None
+
+
+class Meta(Element):
+    last_updated: str = ""
+
+
+class Extension(Element):
+    url: str = ""
+    value_coding: Coding = Coding()
+
+
+class Adjudication(Element):
+    category: Concept = Concept()
+    amount: Money = Money()
+
+
+class Diagnosis(Element):
+    sequence: int = 0
+    diagnosis_codeable_concept: Concept | None = None
+    diagnosis_reference: Reference | None = None
+    type: tuple[Concept, ...] = ()
+
+
+class Item(Element):
+    serviced_date: str = ""
+    serviced_period: Period = Period()
+    location_codeable_concept: Concept = Concept()
+    revenue: Concept = Concept()
+    net: Money = Money()
+    adjudication: Raw = Raw(b"[]")
+    """Most of a claim's bytes, and needed only where its header has no amounts."""
+
+
+class Information(Element):
+    category: Concept = Concept()
+    timing_date: str = ""
+
+
+class Related(Element):
+    claim: Reference | None = None
+    relationship: Concept = Concept()
+    reference: Identifier | None = None
+
+
+class Payment(Element):
+    amount: Money = Money()
+    type: Concept = Concept()
+    date: str = ""
+
+
+class Resource(Element, tag_field="resourceType"):
+    id: str = ""
+    meta: Meta = Meta()
+    status: str = ""
+    identifier: tuple[Identifier, ...] = ()
+    contained: tuple[Raw, ...] = ()
+
+
+class Claim(Resource):
+    use: str = ""
+    type: Concept = Concept()
+    sub_type: Concept | tuple[Concept, ...] = ()
+    patient: Reference = Reference()
+    billable_period: Period = Period()
+    created: str = ""
+    related: tuple[Related, ...] = ()
+    supporting_info: tuple[Information, ...] = ()
+    diagnosis: tuple[Diagnosis, ...] = ()
+    item: tuple[Item, ...] = ()
+    total: Money | tuple[Adjudication, ...] = ()
+
+
+class ExplanationOfBenefit(Claim):
+    extension: tuple[Extension, ...] = ()
+    claim: Reference | None = None
+    outcome: str | Concept = ""
+    total_cost: Money = Money()
+    total_benefit: Money = Money()
+    payment: Payment = Payment()
+
+
+class Name(Element):
+    family: str = ""
+    given: tuple[str | None, ...] = ()
+
+
+class PatientLink(Element):
+    type: str = ""
+
+
+class Patient(Resource):
+    name: tuple[Name, ...] = ()
+    gender: str = ""
+    birth_date: str = ""
+    deceased_boolean: bool = False
+    deceased_date_time: str = ""
+    link: tuple[PatientLink, ...] = ()
+
+
+class Coverage(Resource):
+    beneficiary: Reference = Reference()
+    subscriber_id: str = ""
+    period: Period = Period()
+
+
+class Condition(Resource):
+    code: Concept = Concept()
+    subject: Reference = Reference()
+    verification_status: str | Concept = ""
+
+
+class Attachment(Element):
+    content_type: str = ""
+    data: str = ""
+    url: str = ""
+
+
+class Content(Element):
+    attachment: Attachment = Attachment()
+
+
+class Relation(Element):
+    code: str = ""
+    target: Reference = Reference()
+
+
+class DocumentReference(Resource):
+    master_identifier: Identifier | None = None
+    doc_status: str | Concept = ""
+    subject: Reference = Reference()
+    date: str = ""
+    indexed: str = ""
+    relates_to: tuple[Relation, ...] = ()
+    content: tuple[Content, ...] = ()
+
+
+class Binary(Resource):
+    content_type: str = ""
+    data: str = ""
+    content: str = ""
+
+
+class Link(Element):
+    relation: str = ""
+
+
+class Entry(Element):
+    full_url: str = ""
+    resource: Raw = Raw()
+
+
+class Bundle(Element, tag_field="resourceType"):
+    total: int | None = None
+    link: tuple[Link, ...] = ()
+    entry: tuple[Entry, ...] = ()
+
+
+class Unread(Element):
+    resource_type: str = ""
+
+
+Read = Claim | ExplanationOfBenefit | Patient | Coverage | Condition | DocumentReference | Binary
+READ_TYPES = frozenset(kind.__name__ for kind in (*Read.__args__, Bundle))
+
+_RESOURCE: msgspec.json.Decoder[Read | Bundle] = msgspec.json.Decoder(Read | Bundle, strict=False)
+_UNREAD = msgspec.json.Decoder(Unread)
+decode_entry = msgspec.json.Decoder(Entry).decode
+decode_adjudications = msgspec.json.Decoder(tuple[Adjudication, ...]).decode
+
+
+def decode_resource(data: str | bytes | Raw) -> Read | Bundle | Unread:
+    """Raises msgspec.DecodeError, or RecursionError for JSON that is nested too deeply."""
+    try:
+        return _RESOURCE.decode(data)
+    except msgspec.ValidationError:
+        other = _UNREAD.decode(data)
+        if other.resource_type in READ_TYPES:
+            raise
+        return other
+
+
+def is_coded(value: str | Concept, *codes: str) -> bool:
+    """For a field that is a plain code in one release and a concept in the other."""
+    return value in codes if isinstance(value, str) else value.has(*codes)

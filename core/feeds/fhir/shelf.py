@@ -1,0 +1,122 @@
+"""Where resources wait for those that they refer to, which may come later or in another file."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple, cast
+
+import msgspec
+
+from core.feeds.fhir.resources import Identifier, Read, Reference, decode_resource
+
+_SCHEMA = """
+    PRAGMA journal_mode = OFF;
+    PRAGMA cache_size = -16000;
+    CREATE TABLE held (kind, file, document, position, url, resource);
+    CREATE TABLE names (name, file, document, held, PRIMARY KEY (name, file, document)) WITHOUT ROWID;
+    CREATE TABLE facts (kind, name, value, PRIMARY KEY (kind, name, value)) WITHOUT ROWID;
+"""
+_COLUMNS = "held.file, held.document, position, url, resource"
+
+
+class Place(NamedTuple):
+    """`file` counts the run's files, and `document` its bundles. `url` is the entry's `fullUrl`."""
+
+    file: int
+    document: int
+    position: str
+    url: str = ""
+
+
+def last_id(reference: str) -> str:
+    """The `x` of `Patient/x`, `https://host/Patient/x/_history/2` or `urn:uuid:x`."""
+    if reference.startswith("urn:"):
+        return reference.rpartition(":")[2]
+    return reference.partition("/_history/")[0].rstrip("/").rpartition("/")[2]
+
+
+def identifier_name(kind: str, identifier: Identifier) -> str:
+    return f"{kind}?{identifier.system}|{identifier.value}"
+
+
+class Shelf:
+    """`connect` is called on first use. A database that spills to disk keeps memory flat."""
+
+    def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
+        self._connect = connect
+        self._kinds: set[str] = set()
+
+    @cached_property
+    def _database(self) -> sqlite3.Connection:
+        database = self._connect()
+        database.executescript(_SCHEMA)
+        return database
+
+    def close(self) -> None:
+        if "_database" in self.__dict__:
+            self._database.close()
+
+    def hold(self, place: Place, resource: Read) -> None:
+        kind = type(resource).__name__
+        self._kinds.add(kind)
+        row = self._database.execute(
+            "INSERT INTO held VALUES (?, ?, ?, ?, ?, ?)", (kind, *place, msgspec.json.encode(resource))
+        ).lastrowid
+        if kind in ("ExplanationOfBenefit", "Coverage"):
+            return
+        names = [f"{kind}/{resource.id or last_id(place.url)}"]
+        if place.url.startswith("urn:"):
+            names.append(place.url)
+        if kind in ("Patient", "Claim"):
+            names += [identifier_name(kind, identifier) for identifier in resource.identifier]
+        self._database.executemany(
+            "INSERT OR REPLACE INTO names VALUES (?, ?, ?, ?)",
+            [(name, place.file, place.document, row) for name in names],
+        )
+
+    def find(self, kind: str, reference: Reference, origin: Place) -> tuple[Place, Read] | None:
+        """The nearest resource of that name.
+
+        An identifier is matched only in its own file, so that ids do not depend on what is sent together.
+        """
+        if kind not in self._kinds:
+            return None
+        if reference.reference.startswith("urn:"):
+            name = reference.reference
+        elif reference.reference:
+            name = f"{kind}/{last_id(reference.reference)}"
+        elif reference.identifier:
+            name = identifier_name(kind, reference.identifier)
+        else:
+            return None
+        query = f"SELECT {_COLUMNS} FROM names JOIN held ON held.rowid = held WHERE kind = ? AND name = ?"
+        scopes = [" AND names.file = ?3 AND names.document = ?4", " AND names.file = ?3", ""]
+        for known, scope in zip((4, 3, 2), scopes if reference.reference else scopes[:2], strict=False):
+            values = (kind, name, origin.file, origin.document)[:known]
+            if row := self._database.execute(f"{query}{scope} LIMIT 1", values).fetchone():
+                return _held(row)
+        return None
+
+    def each(self, kind: str) -> Iterable[tuple[Place, Read]]:
+        if kind not in self._kinds:
+            return ()
+        return map(_held, self._database.execute(f"SELECT {_COLUMNS} FROM held WHERE kind = ?", (kind,)))
+
+    def note(self, kind: str, name: str, value: bytes = b"") -> None:
+        self._kinds.add(kind)
+        self._database.execute("INSERT OR IGNORE INTO facts VALUES (?, ?, ?)", (kind, name, value))
+
+    def is_noted(self, kind: str, name: str) -> bool:
+        query = "SELECT 1 FROM facts WHERE kind = ? AND name = ?"
+        return kind in self._kinds and self._database.execute(query, (kind, name)).fetchone() is not None
+
+    def notes(self, kind: str) -> Iterator[tuple[str, bytes]]:
+        """In order of name."""
+        if kind in self._kinds:
+            yield from self._database.execute(
+                "SELECT name, value FROM facts WHERE kind = ? ORDER BY 1", (kind,)
+            )
+
+
+def _held(row: tuple[int, int, str, str, bytes]) -> tuple[Place, Read]:
+    return Place(*row[:4]), cast(Read, decode_resource(row[4]))

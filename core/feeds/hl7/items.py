@@ -1,0 +1,249 @@
+"""The diagnoses, results, reports and drugs of a message, as the items of a visit."""
+
+import base64
+import datetime as dt
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from core.events import System
+from core.feeds.hl7.messages import ABSENT, Message, Segment
+from core.feeds.records import Record, Remark
+from core.feeds.stamps import SECOND_BITS
+from core.feeds.stated_codes import Label, settle_codes
+
+Item = dict[str, Any]
+
+_LABELS: dict[str, Label] = {
+    "": "unstated",
+    "ICD": "unstated",
+    **dict.fromkeys(("I9", "I9C", "I9CDX", "I9M", "ICD9", "ICD9CM"), "icd-9"),
+    **dict.fromkeys(("I10", "ICD10"), "icd-10"),
+    **dict.fromkeys(("I10C", "I10CM", "ICD10CM"), "icd-10-cm"),
+    **dict.fromkeys(("SCT", "SCT2", "SNM", "SNM3", "SNOMED", "SNOMEDCT"), "snomed"),
+}
+_NOT_ICD = ("snomed", "other")
+
+# Table 0085, the status of a result.
+_PRELIMINARY = frozenset("PRS")
+_WITHDRAWN = frozenset("DWX")
+_CORRECTED = frozenset("CA")
+# Table 0119: cancelled. A discontinued drug stays, since it may have been given.
+_CANCELLED = frozenset({"CA", "CR", "OC"})
+# Table 0074, the section that did the test.
+_IMAGING_SECTIONS = frozenset({"RAD", "RX", "XRC", "CT", "NMR", "NMS", "RUS", "CUS", "VUS", "OUS", "IMG"})
+_IMAGING_NAME = re.compile(
+    r"^(CTA?|MR[IA]?|XR|US|PET)\b|\b(MRI|CT scan|x-?ray|ultrasound|mammogra|radiograph)", re.I
+)
+_TEXT_TYPES = frozenset({"TX", "FT", "ST", "ED", "RP"})
+_SHORTEST_REPORT = 80
+# From what was asked for to what was given, each with the field that names the drug.
+_DRUG_FIELDS = {"RXO": 1, "RXE": 2, "RXG": 4, "RXD": 2, "RXA": 5}
+_NUMBER = r"-?\d*\.?\d+"
+_RANGE = re.compile(rf"({_NUMBER})\s*-\s*({_NUMBER})|<=?\s*({_NUMBER})|>=?\s*({_NUMBER})")
+
+
+@dataclass(slots=True)
+class Order:
+    """An ORC or OBR and what follows it. Observations before any order get one with neither."""
+
+    control: Segment = field(default_factory=lambda: ABSENT)
+    request: Segment = field(default_factory=lambda: ABSENT)
+    observations: list[Segment] = field(default_factory=list)
+    drugs: list[Segment] = field(default_factory=list)
+
+
+def group_orders(segments: list[Segment]) -> list[Order]:
+    orders: list[Order] = []
+    for segment in segments:
+        name = segment[0]
+        if name == "ORC":
+            orders.append(Order(control=segment))
+        elif name == "OBR":
+            if not orders or orders[-1].request is not ABSENT or orders[-1].control is ABSENT:
+                orders.append(Order())
+            orders[-1].request = segment
+        elif name == "OBX" or name in _DRUG_FIELDS:
+            if not orders:
+                orders.append(Order())
+            (orders[-1].observations if name == "OBX" else orders[-1].drugs).append(segment)
+    return orders
+
+
+class Items:
+    """Collects one patient's items. `sent` is the message's time, in seconds."""
+
+    def __init__(self, message: Message, sent: int, notes: list[Record]) -> None:
+        self._syntax, self._value = message.syntax, message.syntax.value
+        self._sent, self._notes = sent, notes
+        self.labs: list[Item] = []
+        self.drugs: list[Item] = []
+        self.radiology: list[Item] = []
+        self.reports: list[Item] = []
+
+    def diagnoses(
+        self, segments: list[Segment], snapshot: bool, day: dt.date | None, default: System | None
+    ) -> tuple[System | None, list[Item]]:
+        """In a snapshot, a diagnosis with no identifier replaces the one that last had its place."""
+        value = self._value
+        system, codes = settle_codes(map(self._stated_code, segments), day, default, self._notes)
+        items = []
+        for code, place in codes.items():
+            segment = segments[place]
+            action = value(segment, 21)
+            slot = (action and value(segment, 1)) or place + 1
+            items.append(
+                {
+                    "id": f"dg1:{value(segment, 20) or (slot if snapshot else code)}",
+                    "icd10": code,
+                    "dx_type": int(value(segment, 15).lstrip("0") == "1"),
+                    "version": self._sent,
+                    "status": "void" if action == "D" else "active",
+                }
+            )
+        return system, items
+
+    def _stated_code(self, segment: Segment) -> tuple[Label, str]:
+        """DG1-3.3 outranks DG1-2, and the alternate code stands in for one that is not ICD."""
+        value = self._value
+        label = _label(value(segment, 3, 3) or value(segment, 2))
+        code = value(segment, 3)
+        if (label in _NOT_ICD or not code) and (alternate := value(segment, 3, 4)):
+            other = _label(value(segment, 3, 6))
+            if not code or other not in (*_NOT_ICD, "unstated"):
+                return other, alternate
+        if not code:
+            self._notes.append(Remark("DG1 segments with no code"))
+        return label, code
+
+    def add(self, order: Order, with_results: bool) -> None:
+        value = self._value
+        cancelled = value(order.control, 1) in _CANCELLED or value(order.request, 25) == "X"
+        if order.drugs:
+            self._add_drug(order, cancelled)
+        test = value(order.request, 4, 2) or value(order.request, 4)
+        section = value(order.request, 24)
+        imaging = section in _IMAGING_SECTIONS if section else _IMAGING_NAME.search(test) is not None
+        # The placer's number is on both an order and its results; the filler's may come only later.
+        number = value(order.request, 2) or value(order.control, 2) or value(order.request, 3)
+        name = f"{number or value(order.request, 7)}:{value(order.request, 4)}"
+        observations = order.observations if with_results else []
+        status = "X" if cancelled else value(order.request, 25)
+        report = ""
+        if order.request is not ABSENT and all(each.field(2) in _TEXT_TYPES for each in observations):
+            text = self.text(observations)
+            narrative = any(each.field(2) != "ST" for each in observations) and len(text) >= _SHORTEST_REPORT
+            if observations and (imaging or narrative):
+                report, status = text, status or value(observations[0], 11)
+                if all(value(each, 11) in _WITHDRAWN for each in observations):
+                    status = "D"
+                if report or status in _WITHDRAWN:
+                    self.reports.append({"id": name, "text": report, **self._versioned(status)})
+                observations = []
+        if imaging:
+            study = {"id": name, "location": test, "report": report or None}
+            self.radiology.append(study | self._versioned(status if report or status in _WITHDRAWN else "P"))
+        seen: dict[str, int] = {}
+        for observation in observations:
+            self._add_result(observation, name, test, cancelled, seen)
+
+    def _versioned(self, status: str) -> Item:
+        """A final result outranks a preliminary one, whichever was sent later."""
+        void = status in _WITHDRAWN
+        rank = 2 if void else int(status in _CORRECTED)
+        version = ((status not in _PRELIMINARY) << SECOND_BITS | self._sent) * 4 + rank
+        return {"version": version, "status": "void" if void else "active"}
+
+    def _add_result(
+        self, segment: Segment, order: str, panel: str, cancelled: bool, seen: dict[str, int]
+    ) -> None:
+        value = self._value
+        kind, status = segment.field(2), "X" if cancelled else value(segment, 11)
+        if kind in ("ED", "RP"):
+            self._notes.append(_ATTACHMENT)
+            return
+        if kind == "SN":
+            result = "".join(value(segment, 5, part) for part in (1, 2, 3, 4))
+        else:
+            result = (kind in ("CE", "CWE", "CNE") and value(segment, 5, 2)) or value(segment, 5)
+        if status not in _WITHDRAWN and (not result or status in ("I", "O", "N")):
+            self._notes.append(Remark("results left out that are pending or have no value"))
+            return
+        if status in _PRELIMINARY:
+            self._notes.append(Remark("preliminary results, kept until a final one replaces them"))
+        code, name = value(segment, 3), value(segment, 3, 2)
+        # With no order, only its time tells one reading of a vital sign from the next.
+        key = f"{order}:{code or name}:{segment.field(4)}{value(segment, 14) if order[0] == ':' else ''}"
+        repeat = seen[key] = seen.get(key, 0) + 1
+        limits = _RANGE.match(segment.field(7).strip())
+        self.labs.append(
+            {
+                "id": f"{key}:{repeat}"[-200:],
+                "lab_name": panel or None,
+                "name": name or code,
+                "value": result or None,
+                "unit": value(segment, 6) or None,
+                "ref_low": limits and (limits[1] or limits[4]),
+                "ref_high": limits and (limits[2] or limits[3]),
+                "flag": value(segment, 8) or None,
+                **self._versioned(status),
+            }
+        )
+
+    def _add_drug(self, order: Order, cancelled: bool) -> None:
+        """The pharmacy's product (RXE) outranks the one that was asked for (RXO)."""
+        value, stages = self._value, list(_DRUG_FIELDS)
+        named = [each for each in order.drugs if each.field(_DRUG_FIELDS[each[0]])]
+        if not named:
+            self._notes.append(Remark("pharmacy orders that name no drug"))
+            return
+        segment = max(named, key=lambda each: stages.index(each[0]))
+        number = _DRUG_FIELDS[segment[0]]
+        if segment[0] == "RXA":
+            cancelled = cancelled or value(segment, 20) in ("RE", "NA") or value(segment, 21) == "D"
+        elif segment[0] != "RXD" and not cancelled:
+            self._notes.append(Remark("drugs that were ordered, and are not known to have been given"))
+        code, name = value(segment, number), value(segment, number, 2)
+        self.drugs.append(
+            {
+                "id": f"rx:{value(order.control, 2) or value(order.control, 3) or code or name}"[:200],
+                "drug": code or None,
+                "drug_name": name or None,
+                "version": self._sent * 8 + stages.index(segment[0]) + 3 * cancelled,
+                "status": "void" if cancelled else "active",
+            }
+        )
+
+    def text(self, observations: list[Segment]) -> str:
+        """The text segments in order, a line for each segment and repetition."""
+        syntax, lines = self._syntax, []
+        for segment in observations:
+            kind = segment.field(2)
+            if self._value(segment, 11) in _WITHDRAWN:
+                continue
+            if kind in ("TX", "FT", "ST", ""):
+                lines += map(syntax.text, segment.field(5).split(syntax.repetition))
+            elif kind in ("ED", "RP"):
+                if (attached := self._attached_text(segment)) is None:
+                    self._notes.append(_ATTACHMENT)
+                else:
+                    lines.append(attached)
+        return "\n".join(lines)
+
+    def _attached_text(self, segment: Segment) -> str | None:
+        kind, subtype, encoding, data = (self._value(segment, 5, part) for part in (2, 3, 4, 5))
+        plain = f"{kind}/{subtype}".lower() in ("text/", "text/plain", "tx/", "tx/plain")
+        if segment.field(2) != "ED" or not plain:
+            return None
+        try:
+            decode = {"BASE64": base64.b64decode, "HEX": bytes.fromhex}.get(encoding.upper())
+            return decode(data).decode("utf-8-sig") if decode else data  # type: ignore[operator]
+        except ValueError:
+            return None
+
+
+_ATTACHMENT = Remark("attachments and links left out, since they are not plain text")
+
+
+def _label(name: str) -> Label:
+    return _LABELS.get(name.upper().replace("-", "").replace(" ", ""), "other")

@@ -1,0 +1,169 @@
+"""Splits HL7 v2 text into messages, segments and values.
+
+python-hl7 builds an object for every component and is some fifty times slower. hl7lw refuses the five
+encoding characters of version 2.7 and later, and does not undo escapes.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TextIO
+
+from core.errors import UserError
+from core.feeds.records import Record, Refused, Remark
+
+MAX_MESSAGE_CHARACTERS = 16_000_000
+MAX_SEGMENTS = 50_000
+
+_CHUNK = 1 << 16
+# MLLP's frame, a byte-order mark and the end-of-file mark of DOS.
+_FRAMING = "\x0b\x1c\ufeff\x1a"
+_MESSAGE_START = re.compile(r"MSH([^\w\s])[^\w\s]{2,6}\1")
+_GLUED_START = re.compile(r"(?<=[^\n])[\x0b\ufeff](?=MSH)")
+_SEGMENT_NAME = re.compile(r"[A-Z][A-Z0-9]{2}")
+_LINE_BREAK = re.compile(r"\.(br|sp|ce)\s*\d*", re.I)
+_FORMATTING = re.compile(r"[HN]|\.(in|ti|sk|fi|nf)\s*[-+]?\d*|[CM][0-9A-F]{4,6}")
+_HEX = re.compile(r"X([0-9A-Fa-f]{2})+")
+_CHARACTER_SETS = {f"8859/{part}": f"iso8859-{part}" for part in (*range(1, 10), 15)}
+
+
+class Segment(list[str]):
+    """Fields by their number in the standard, still escaped."""
+
+    __slots__ = ()
+
+    def field(self, number: int) -> str:
+        return self[number] if number < len(self) else ""
+
+
+ABSENT = Segment([""])
+
+
+class Syntax:
+    """One message's delimiters."""
+
+    def __init__(self, characters: str) -> None:
+        self.field = characters[0]
+        declared = "".join(dict.fromkeys(characters[1:]))
+        self.component, self.repetition, self.escape, self.subcomponent = (
+            declared + "^~\\&"[len(declared) :]
+        )[:4]
+        self._escaped = {
+            "F": self.field,
+            "S": self.component,
+            "R": self.repetition,
+            "E": self.escape,
+            "T": self.subcomponent,
+            "P": "#",
+        }
+        mark = re.escape(self.escape)
+        self._sequence = re.compile(f"{mark}([^{mark}]{{1,200}}){mark}")
+
+    def value(self, segment: Segment, number: int, component: int = 1) -> str:
+        """A component of the field's first repetition, trimmed and unescaped."""
+        if number >= len(segment) or not (field := segment[number]):
+            return ""
+        parts = field.partition(self.repetition)[0].split(self.component, component)
+        return self.text(parts[component - 1].strip()) if component <= len(parts) else ""
+
+    def text(self, escaped: str) -> str:
+        if self.escape in escaped:
+            return self._sequence.sub(self._unescape, escaped)
+        return "" if escaped == '""' else escaped
+
+    def _unescape(self, sequence: re.Match[str]) -> str:
+        name = sequence[1]
+        if name in self._escaped:
+            return self._escaped[name]
+        if _LINE_BREAK.fullmatch(name):
+            return "\n"
+        if _HEX.fullmatch(name):
+            data = bytes.fromhex(name[1:])
+            return data.decode("latin-1" if len(data) == 1 else "utf-8", "replace")
+        return "" if _FORMATTING.fullmatch(name) else sequence[0]
+
+
+_syntax = lru_cache(maxsize=16)(Syntax)
+
+
+class Message:
+    """`first` has the first segment of each name."""
+
+    __slots__ = ("first", "header", "position", "segments", "syntax")
+
+    def __init__(self, position: str, lines: list[str]) -> None:
+        self.position = position
+        separator = lines[0][3]
+        self.header = Segment(["MSH", separator, *lines[0][4:].split(separator)])
+        self.syntax = _syntax(separator + self.header[2])
+        joined: list[list[str]] = []
+        for line in lines[1:]:
+            if line[3:4] == separator and _SEGMENT_NAME.match(line):
+                joined.append([line])
+            elif joined:
+                # A line break that the sender left unescaped in a text.
+                joined[-1].append(line)
+        self.segments = [Segment("\n".join(parts).rstrip("\n").split(separator)) for parts in joined]
+        self.first = {segment[0]: segment for segment in reversed(self.segments)}
+
+
+def split_messages(text: TextIO) -> Iterator[Message | Record]:
+    """Messages in order. `text` must translate CR and CRLF to LF, as Python's text files do."""
+    lines: list[str] = []
+    start = size = in_batch = 0
+    for number, line in enumerate(_lines(text), 1):
+        name = line[:3]
+        starts = name == "MSH" and _MESSAGE_START.match(line)
+        if starts or (name in ("FHS", "BHS", "BTS", "FTS") and not line[3:4].isalnum() and line[3:4] != " "):
+            if lines:
+                yield _message(f"line {start}", lines, size)
+            lines, start, size = [], number, 0
+            stated = line[4:].partition(line[3:4] or "|")[0].strip() if name == "BTS" else ""
+            if stated and stated.lstrip("0") != str(in_batch or ""):
+                yield Remark("HL7 batches whose message count (BTS-1) is wrong: messages may be missing")
+            in_batch = in_batch + 1 if starts else 0
+            if not starts:
+                continue
+        elif name == "MSH" and lines and line[3:4] == lines[0][3:4]:
+            # A damaged header: what follows is not the last patient's.
+            yield _message(f"line {start}", lines, size)
+            lines, size = [], 0
+        if not lines:
+            if not line.strip():
+                continue
+            start = number
+        size += len(line)
+        if size <= MAX_MESSAGE_CHARACTERS and len(lines) <= MAX_SEGMENTS:
+            lines.append(line)
+    if lines:
+        yield _message(f"line {start}", lines, size)
+
+
+def _lines(text: TextIO) -> Iterator[str]:
+    while chunk := text.read(_CHUNK):
+        rest = text.readline(MAX_MESSAGE_CHARACTERS)
+        if len(rest) == MAX_MESSAGE_CHARACTERS:
+            raise UserError(f"an HL7 segment is longer than {MAX_MESSAGE_CHARACTERS:,} characters")
+        chunk += rest
+        if "\x0b" in chunk or "\ufeff" in chunk:
+            chunk = _GLUED_START.sub("\n", chunk)
+        for mark in _FRAMING:
+            chunk = chunk.replace(mark, "")
+        yield from chunk.removesuffix("\n").split("\n")
+
+
+def _message(position: str, lines: list[str], size: int) -> Message | Refused:
+    if not _MESSAGE_START.match(lines[0]):
+        return Refused(position, "text that does not start with a sound MSH segment")
+    if size > MAX_MESSAGE_CHARACTERS or len(lines) > MAX_SEGMENTS:
+        limits = f"{MAX_MESSAGE_CHARACTERS:,} characters or {MAX_SEGMENTS:,} segments"
+        return Refused(position, f"the message has more than {limits}")
+    if not all(map(str.isascii, lines)):
+        try:
+            "".join(lines).encode()
+        except UnicodeEncodeError:
+            declared = _CHARACTER_SETS.get(Message(position, lines[:1]).header.field(18).strip())
+            if declared is None:
+                return Refused(position, "the message is not in the file's encoding: use --encoding")
+            lines = [line.encode(errors="surrogateescape").decode(declared, "replace") for line in lines]
+    return Message(position, lines)

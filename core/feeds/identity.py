@@ -1,0 +1,48 @@
+"""Ids for feeds that name a patient by an issuer's number, or by name and birth date."""
+
+import re
+import unicodedata
+
+from core.erasure import Pseudonyms
+from core.feeds.records import ReadOptions
+
+# Medicare's old numbers, and some plans', are a social security number and a short suffix.
+_HOLDS_SSN = re.compile(r"\d{3}[- ]?\d\d[- ]?\d{4}(?:-?[A-Z][A-Z0-9]?|-?\d\d)?")
+_DASHED_SSN = re.compile(r"(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])")
+_NOT_A_LETTER = re.compile(r"[\W_]+")
+
+
+def may_be_ssn(number: str) -> bool:
+    return _HOLDS_SSN.fullmatch(number) is not None
+
+
+def is_written_as_ssn(number: str) -> bool:
+    return "-" in number and _DASHED_SSN.search(number) is not None
+
+
+def plain_name(name: str) -> str:
+    """The same for `O'Néil` and `ONEIL`."""
+    if name.isascii() and name.isalpha():
+        return name.upper()
+    return _NOT_A_LETTER.sub("", unicodedata.normalize("NFKD", name)).upper()
+
+
+class Identities:
+    """An id depends on its own record and the options alone, so it is the same in any file or run."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._hash = Pseudonyms(options.id_key.encode())
+        self._own = {issuer.upper() for issuer in options.own_issuers}
+
+    def is_own(self, issuer: str) -> bool:
+        return issuer.upper() in self._own
+
+    def issued(self, issuer: str, number: str) -> str:
+        return f"{issuer}:{number}" if issuer and not self.is_own(issuer) else number
+
+    def hidden(self, *details: str) -> str:
+        """A keyed hash that stands for personal details."""
+        return self._hash("\x1f".join(details))[:8].hex()
+
+    def hidden_number(self, number: str) -> str:
+        return self.hidden(plain_name(number))

@@ -1,0 +1,92 @@
+"""The agent for a topic of raw X12, FHIR or HL7 v2 messages."""
+
+import io
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from core import topics
+from core.erasure import Pseudonyms
+from core.errors import UserError
+from core.events import routing_key
+from core.feeds.documents import DocumentReader, document_format
+from core.feeds.records import Accepted, ReadOptions, Record, Refused, Remark, Skipped, apply_options
+from core.states import States
+from core.step import Batch, Outcome, Step
+
+_HEAD = 1 << 16
+_INPATIENT = b"\x01inpatient"
+_MOST_CAUSES = 3
+# Kafka's default limit, less room for the key and headers.
+MAX_EVENT_BYTES = 990_000
+
+
+class RawStep(Step[bytes]):
+    """Turns each message into the events that `send` would give for a file of the same bytes.
+
+    A message with a refused record is a dead letter, yet its good records are published. Replaying it is
+    harmless, since ids and versions come from the message alone.
+    """
+
+    def __init__(self, options: ReadOptions, pseudonyms: Pseudonyms) -> None:
+        self._options, self._pseudonyms = options, pseudonyms
+
+    @property
+    def output_topics(self) -> Sequence[str]:
+        return topics.INPUTS
+
+    def routing_key(self, key: bytes, value: bytes) -> str | None:
+        return None
+
+    def __call__(self, batch: Batch[bytes], states: States) -> Outcome:
+        outcome = Outcome()
+        stays = _StoredStays(states, self._pseudonyms)
+        for sequence, message in zip(batch.sequences, batch.events, strict=True):
+            causes: list[str] = []
+            for record in self._records(message, stays):
+                if isinstance(record, Accepted):
+                    record = self._publish(record, outcome)
+                if isinstance(record, Refused):
+                    causes.append(f"{record.position}: {record.reason}")
+                    outcome.counts["raw_refused"] += 1
+                elif isinstance(record, Skipped):
+                    outcome.counts["raw_skipped"] += record.records
+                elif isinstance(record, Remark):
+                    outcome.counts["raw_remarks"] += record.times
+            if causes:
+                outcome.refused[sequence] = "; ".join(causes[:_MOST_CAUSES])
+        return outcome
+
+    def _records(self, message: bytes, stays: "_StoredStays") -> Iterator[Record]:
+        format = document_format(message[:_HEAD], self._options.encoding)
+        if format is None:
+            yield Refused("message", "not X12, FHIR or HL7 v2")
+            return
+        with closing(DocumentReader(self._options, stays, lambda: sqlite3.connect(":memory:"))) as reader:
+            try:
+                yield from reader.read(io.BytesIO(message), format, topics.RAW)
+            except UserError as error:
+                yield Refused("message", str(error))
+            yield from (record for _, record in reader.finish())
+
+    def _publish(self, record: Accepted, outcome: Outcome) -> Record:
+        event = apply_options(record.event, self._options)
+        value = event.model_dump_json(exclude_none=True).encode()
+        if len(value) > MAX_EVENT_BYTES:
+            return Refused(record.position, f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
+        outcome.topic(topics.INPUT_OF_EVENT[event.type]).append((routing_key(event).encode(), value))
+        outcome.counts["raw_accepted"] += 1
+        return record
+
+
+class _StoredStays:
+    """Inpatient visits by keyed hash, so that the state names nobody and an erasure need not reach it."""
+
+    def __init__(self, states: States, pseudonyms: Pseudonyms) -> None:
+        self._states, self._pseudonyms = states, pseudonyms
+
+    def get(self, txn: str) -> bool:
+        return self._states.get(b"i" + self._pseudonyms(txn)) is not None
+
+    def put(self, txn: str, inpatient: bool) -> None:
+        self._states.put(b"i" + self._pseudonyms(txn), _INPATIENT if inpatient else None)

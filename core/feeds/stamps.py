@@ -1,0 +1,50 @@
+"""Dates, times and amounts as X12, FHIR and HL7 v2 write them."""
+
+import datetime as dt
+from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
+
+SECOND_BITS = 33
+FINAL_VERSION = 2**53 - 1
+"""Of a void that nothing may undo, since another record has taken its place."""
+
+_CENT = Decimal("0.01")
+
+
+def day_written(text: str) -> dt.date | None:
+    """The date that starts `20240131...` or `2024-01-31...`, never shifted to another time zone."""
+    return _day(text[:10] if text[4:5] == "-" else text[:8])
+
+
+@lru_cache(maxsize=40_000)
+def _day(text: str) -> dt.date | None:
+    try:
+        day = dt.date.fromisoformat(text)
+    except ValueError:
+        return None
+    return day if day.year >= 1880 else None
+
+
+def seconds(text: str) -> int:
+    """Seconds since 1970, below `2**SECOND_BITS`, for ordering versions. 0 if there is no date.
+
+    A time with no zone is read as UTC, so that the result does not depend on the machine.
+    """
+    day = day_written(text)
+    if day is None:
+        return 0
+    try:
+        moment = dt.datetime.fromisoformat(text if text[4] == "-" else f"{text[:8]}T{text[8:]}")
+    except ValueError:
+        moment = dt.datetime.combine(day, dt.time())
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=dt.UTC)
+    return min(max(int(moment.timestamp()), 0), 2**SECOND_BITS - 1)
+
+
+def cents(amount: Decimal | str) -> float:
+    """Rounded once, halves away from zero. Raises ArithmeticError for what is not an amount."""
+    rounded = Decimal(amount).quantize(_CENT, ROUND_HALF_UP)
+    if not rounded.is_finite():
+        raise ArithmeticError
+    return float(rounded)

@@ -1,0 +1,74 @@
+"""From the diagnoses that a record states, each under its own label, to one system and its codes."""
+
+import datetime as dt
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Literal
+
+from core.events import System
+from core.feeds.records import Record, Remark
+from core.icd.codes import is_known, looks_like_icd10, normalise
+
+Label = Literal["icd-9", "icd-10", "icd-10-cm", "snomed", "other", "unstated"]
+"""Plain `icd-10` is what US senders write for ICD-10-CM, so it means WHO's only under `--system`."""
+
+_ICD10_FROM = dt.date(2015, 10, 1)
+_FILLERS = frozenset({"9999999", "0000000", "00000", "XXXXXXX"})
+
+_FILLER = Remark("filler diagnosis codes left out")
+_SNOMED = Remark("SNOMED diagnoses left out, having no map to ICD: these patients are sicker than they look")
+_NOT_ICD = Remark("diagnoses left out that are not ICD codes: these patients may be sicker than they look")
+_RELABELLED = Remark("diagnoses read under the ICD revision that their shape shows, against their label")
+_INFERRED = Remark("diagnoses with no code system, read by their shape and date")
+_NO_SYSTEM = Remark("diagnoses left out that have no code system and no date to tell it by: use --system")
+_MIXED = Remark("diagnoses left out whose ICD revision is not that of the record's first")
+
+
+def settle_codes(
+    stated: Iterable[tuple[Label, str]], day: dt.date | None, default: System | None, remarks: list[Record]
+) -> tuple[System | None, dict[str, int]]:
+    """The system, and each code with its first place in `stated`. What is left out is put in `remarks`."""
+    system: System | None = None
+    codes: dict[str, int] = {}
+    late = None if day is None else day >= _ICD10_FROM
+    for place, (label, text) in enumerate(stated):
+        found, code, remark = _read(label, text[:40], late, default)
+        if remark:
+            remarks.append(remark)
+        if found is None:
+            continue
+        system = system or found
+        if found == system:
+            codes.setdefault(code, place)
+        else:
+            remarks.append(_MIXED)
+    return system, codes
+
+
+@lru_cache(maxsize=50_000)
+def _read(
+    label: Label, text: str, late: bool | None, default: System | None
+) -> tuple[System | None, str, Remark | None]:
+    code = normalise(text)
+    if not code:
+        return None, code, None
+    if code in _FILLERS:
+        return None, code, _FILLER
+    if label == "snomed":
+        return None, code, _SNOMED
+    as_nine, as_ten = is_known(code, "icd-9-cm"), looks_like_icd10(code)
+    # Kept, SNOMED's 422504002 (stroke) would match the prefix of ICD-9's 422 (myocarditis).
+    if label == "other" or len(code) > 8 or (code.isdigit() and len(code) > 5):
+        return None, code, _NOT_ICD
+    ten: System = "icd-10" if default == "icd-10" and label != "icd-10-cm" else "icd-10-cm"
+    if label == "icd-9":
+        return (ten, code, _RELABELLED) if as_ten and not as_nine else ("icd-9-cm", code, None)
+    if label != "unstated":
+        return ("icd-9-cm", code, _RELABELLED) if as_nine and not as_ten else (ten, code, None)
+    if default:
+        return default, code, None
+    if not (as_nine or as_ten):
+        return None, code, _NOT_ICD
+    if as_nine and as_ten and late is None:
+        return None, code, _NO_SYSTEM
+    return ten if as_ten and (late or not as_nine) else "icd-9-cm", code, _INFERRED

@@ -1,0 +1,1 @@
+"""X12 837 claims, professional and institutional, in versions 5010 and 4010."""

@@ -1,0 +1,26 @@
+"""X12, FHIR and HL7 v2 files, read as streams."""
+
+import sqlite3
+from typing import Self
+
+from core.errors import UserError
+from core.feeds.documents import DocumentReader, document_format
+from core.feeds.recent import Recent
+from core.feeds.records import ReadOptions
+
+__all__ = ["Documents", "document_format"]
+
+
+class Documents(DocumentReader):
+    """FHIR resources that wait for a join spill to a private file, which SQLite unlinks as it opens it."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        super().__init__(options, Recent(), lambda: sqlite3.connect("", check_same_thread=False))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.close()
+        if isinstance(error, sqlite3.OperationalError):
+            raise UserError(f"FHIR resources could not be set aside ({error}): check the space in TMPDIR")
