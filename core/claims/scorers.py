@@ -54,6 +54,10 @@ class RiskScorer(Scorer, Protocol):
         """For each target, the risk at which an alert is raised."""
 
     @property
+    def clear_thresholds(self) -> Sequence[float]:
+        """For each target, the lower risk below which an open alert is cleared."""
+
+    @property
     def memo_size(self) -> int: ...
 
     def remember(self, left_out: Histories, before_day: NDArray[np.int32]) -> Memos:

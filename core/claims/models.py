@@ -1,0 +1,63 @@
+"""The models that a claims step runs."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from core.claims.scorers import CostScorer, RiskScorer
+from core.claims.standing import model_tag, plain_stamp
+from core.model_files import ModelFiles
+
+
+@dataclass(frozen=True)
+class Label:
+    """How outputs name the model that made them."""
+
+    version: str = ""
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class ClaimsModels:
+    risk: RiskScorer | None = None
+    risk_label: Label = Label()
+    cost: CostScorer | None = None
+    cost_label: Label = Label()
+
+    @classmethod
+    def load(cls, files: Mapping[str, ModelFiles]) -> "ClaimsModels":
+        """A job's code is imported only if it has a model."""
+        risk = cost = None
+        if "risk" in files:
+            from core.risk.model import RiskModel
+
+            risk = RiskModel(files["risk"])
+        if "cost" in files:
+            from core.cost.model import load_cost_model
+
+            cost = load_cost_model(files["cost"])
+        labels = {job: Label(model.version, bool(model.card["simulated"])) for job, model in files.items()}
+        return cls(risk, labels.get("risk", Label()), cost, labels.get("cost", Label()))
+
+    @cached_property
+    def tags(self) -> tuple[bytes, bytes]:
+        return model_tag(self.risk_label.version), model_tag(self.cost_label.version)
+
+    @cached_property
+    def stamp(self) -> bytes:
+        """Starts the value of a patient who is up to date under these models and has no notes."""
+        return plain_stamp(*self.tags)
+
+    @cached_property
+    def summary_tag(self) -> int:
+        risk_tag, cost_tag = self.tags
+        return int.from_bytes(risk_tag) ^ zlib.crc32(cost_tag) << 31
+
+    @cached_property
+    def lookback_days(self) -> int:
+        return max((model.lookback_days for model in (self.risk, self.cost) if model), default=0)
+
+    @cached_property
+    def memo_size(self) -> int:
+        return self.risk.memo_size if self.risk else 0

@@ -1,0 +1,106 @@
+"""Models so plain that a test can state their answers, yet that read every column of a history."""
+
+import zlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from core.claims.codes import prefix_range
+from core.claims.days import NO_DAY
+from core.claims.models import ClaimsModels, Label
+from core.claims.scorers import DIAGNOSED, INSUFFICIENT_HISTORY, OUT_OF_SCOPE, SCORED, Forecasts, RiskScores
+from core.claims.step import ClaimsStep
+from tests.harness import PSEUDONYMS
+
+DIABETES = prefix_range("icd-10-cm", "E11")
+
+
+def has_diabetes(histories, row):
+    first, last = histories.code_starts[histories.claim_starts[row : row + 2]]
+    return any(DIABETES[0] <= code < DIABETES[1] for code in histories.codes[first:last].tolist())
+
+
+def recent_claims(histories, row, as_of, lookback_days):
+    claims = range(histories.claim_starts[row], histories.claim_starts[row + 1])
+    return [claim for claim in claims if histories.service_day[claim] >= as_of - lookback_days]
+
+
+def everything_visible(histories, row, as_of, lookback_days):
+    spans = slice(*histories.span_starts[row : row + 2])
+    claims = [
+        (
+            int(histories.service_day[claim]),
+            int(histories.setting[claim]),
+            str(histories.paid[claim]),
+            histories.codes[slice(*histories.code_starts[claim : claim + 2])].tolist(),
+        )
+        for claim in recent_claims(histories, row, as_of, lookback_days)
+    ]
+    assert [claim[0] for claim in claims] == sorted(claim[0] for claim in claims)
+    person = [int(column[row]) for column in (histories.sex, histories.birth_day, histories.death_day)]
+    coverage = histories.span_first_day[spans].tolist(), histories.span_last_day[spans].tolist()
+    return int(as_of), person, coverage, histories.attributes(row), sorted(claims)
+
+
+@dataclass
+class ToyRisk:
+    """Each claim in the look-back adds `per_claim`. Any E11 code, however old, is a diagnosis."""
+
+    targets: tuple = ("diabetes",)
+    per_claim: float = 0.1
+    lookback_days: int = 364
+    memo_size = 1
+    expected_histograms: dict = field(default_factory=lambda: {"risk": [1.0]})
+
+    @property
+    def thresholds(self):
+        return [0.45] * len(self.targets)
+
+    @property
+    def clear_thresholds(self):
+        return [0.25] * len(self.targets)
+
+    def remember(self, left_out, before_day):
+        return np.array([[has_diabetes(left_out, row)] for row in range(left_out.patients)], np.uint8)
+
+    def score(self, histories, as_of, memos):
+        status = np.zeros((histories.patients, len(self.targets)), np.uint8)
+        risk = np.zeros(status.shape)
+        for row, day in enumerate(as_of.tolist()):
+            risk[row] = min(self.per_claim * len(recent_claims(histories, row, day, self.lookback_days)), 1)
+            status[row] = (
+                INSUFFICIENT_HISTORY
+                if day == NO_DAY
+                else OUT_OF_SCOPE
+                if histories.death_day[row] <= day
+                else DIAGNOSED
+                if memos[row, 0] or has_diabetes(histories, row)
+                else SCORED
+            )
+        return RiskScores(status, risk, {"rows": len(as_of)}, {"risk": np.array([len(as_of)])})
+
+    def reasons(self, histories, as_of, memos, row, target):
+        return [f"{len(recent_claims(histories, row, as_of[row], self.lookback_days))} claims"]
+
+    def explain(self, history, as_of):
+        return {"claims": len(history.service_day)}
+
+
+@dataclass
+class ToyCost:
+    """The forecast is a checksum of all that a model may look at."""
+
+    lookback_days: int = 364
+    expected_histograms: dict = field(default_factory=lambda: {"cost": [1.0]})
+
+    def forecast(self, histories, as_of):
+        seen = (everything_visible(histories, row, day, self.lookback_days) for row, day in enumerate(as_of))
+        sums = [[zlib.crc32(repr(facts).encode())] * 3 for facts in seen]
+        return Forecasts(np.array(sums, float), {}, {"cost": np.array([len(as_of)])})
+
+
+def toy_step(risk=None, cost=None, shadow=False, simulated=False):
+    def label(job, model):
+        return Label(f"{job}-{zlib.crc32(repr(model).encode()):012x}", simulated) if model else Label()
+
+    return ClaimsStep(ClaimsModels(risk, label("risk", risk), cost, label("cost", cost)), PSEUDONYMS, shadow)
