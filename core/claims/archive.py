@@ -34,7 +34,7 @@ def fold(
         size = fill_filter(bits, padded_buffer([old.records]), count)
         first_day = whole.service_day[whole.claim_starts[row]]
         fields = SUMMARY.pack(tag, cuts[row], whole.sex[row], whole.birth_day[row], first_day, len(bits))
-        recent = old._replace(summary=b"".join((fields, bits, memos[row])), records=old.records[size:])
+        recent = old._replace(summary=fields + bits.tobytes() + memos[row].tobytes(), records=old.records[size:])
         id_size = len(old.patient_id).to_bytes(_ID_SIZE_BYTES, "little")
         folded.append((recent.value(), b"".join((FORMAT, id_size, old.patient_id, old.records[:size]))))
     return folded

@@ -72,8 +72,8 @@ class Patients:
         if due := [slot for slot in ledgers if cuts[slot] != NO_DAY]:
             whole, due_cuts = [ledgers[slot] for slot in due], [cuts[slot] for slot in due]
             folded = fold(whole, due_cuts, self._models.risk, self._models.summary_tag)
-            for slot, (ledger, archive) in zip(due, folded, strict=True):
-                ledgers[slot], archives[slot] = ledger, archive
+            for slot, values in zip(due, folded, strict=True):
+                ledgers[slot], archives[slot] = values
         for slot, archive in archives.items():
             if archive != self._archives.get(slot):
                 writes[archive_key(keys[slot])] = archive

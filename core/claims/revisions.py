@@ -99,7 +99,8 @@ def _apply(
     lookback_days: int,
     tag: int,
 ) -> bool:
-    change, free, needs_archives = np.int64(0), scratch + _SCRATCH_BYTES, False
+    change: int = np.int64(0)  # type: ignore[assignment]  # a literal would compile each callee twice
+    free, needs_archives = scratch + _SCRATCH_BYTES, False
     for event in range(events.shape[1]):
         kind, slot = load(buffer, change + changes.KIND), load(buffer, change + changes.SLOT)
         start = events[BEFORE, event] = patients[START, slot]
@@ -207,9 +208,8 @@ def _put_claim(buffer: Buffer, start: int, to: int, change: int, new: int) -> in
             place = following
         at, count = following, count + 1
 
-    old_shape = np.int64(0)
+    old_shape = load(buffer, old + ledger.SHAPE_AT)
     if old < stop:
-        old_shape = load(buffer, old + ledger.SHAPE_AT)
         old_rank = low_bytes(load(buffer, old + ledger.RECORD_BYTES), ledger.rank_bytes_in(old_shape))
         if old_rank > load(buffer, change + changes.RANK) or _equal(buffer, old, old_stop, new, new_stop):
             return UNCHANGED
