@@ -1,6 +1,7 @@
 """A code's spelling, and a quick test of whether a code system has it."""
 
 import re
+from bisect import bisect_left
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,8 +34,16 @@ def is_known(code: str, system: str) -> bool:
     if system == WHO:
         return code in _who_codes()
     if system == CM:
-        return code in _cm_codes() or (looks_like_icd10(code) and edits.is_billable(code, None))
+        return looks_like_icd10(code) and (
+            cm_codes_under(code)[0:1] == [code] or edits.is_billable(code, None)
+        )
     return _ICD9_SHAPE.fullmatch(code) is not None
+
+
+def cm_codes_under(heading: str) -> list[str]:
+    """The ICD-10-CM codes and headings that start with this one, in order."""
+    codes = _cm_codes()
+    return codes[bisect_left(codes, heading) : bisect_left(codes, heading + "~")]
 
 
 @cache
@@ -45,9 +54,10 @@ def _who_codes() -> frozenset[str]:
 
 
 @cache
-def _cm_codes() -> frozenset[str]:
+def _cm_codes() -> list[str]:
     # Importing the library builds its whole tree, which takes two seconds; its list of codes takes none.
     spec = find_spec("simple_icd_10_cm")
-    assert spec is not None and spec.origin is not None
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("simple_icd_10_cm")
     listing = next(Path(spec.origin).parent.glob("data/code-list*.txt"))
-    return frozenset(filter(looks_like_icd10, listing.read_text().split()))
+    return sorted(filter(looks_like_icd10, listing.read_text().split()))

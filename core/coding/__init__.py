@@ -1,0 +1,1 @@
+"""ICD-10 suggestions and checks for a hospital visit."""

@@ -1,0 +1,69 @@
+"""A model's codes as they may be suggested on one day, in one code system, for one patient."""
+
+import datetime as dt
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from core.coding.rows import Floats
+from core.icd import edits
+from core.icd.catalogue import Catalogue, lineage, published
+from core.icd.codes import CM, WHO
+from core.icd.rules import Rules
+
+_CACHED_PATIENT_KINDS = 512
+
+
+class CodeView:
+    """`shown` gives each of the model's columns the code that it stands for here, or None.
+
+    Where several columns stand for one code, `fold` adds them into one and the rest are barred.
+    """
+
+    def __init__(self, codes: Sequence[str], rules: Rules) -> None:
+        self.rules = rules
+        self.shown = [rules.current(code) for code in codes]
+        self.column: dict[str, int] = {code: n for n, code in enumerate(codes) if self.shown[n] == code}
+        folds = []
+        for column, code in enumerate(self.shown):
+            if code is not None and self.column.setdefault(code, column) != column:
+                folds.append((column, self.column[code]))
+                self.shown[column] = None
+        self.folds = np.array(folds, np.int64).reshape(-1, 2)
+        limits = [rules.limits(code) if code else edits.Limits(None, 1, 0) for code in self.shown]
+        self._sexes = np.array([limit.sex or "" for limit in limits])
+        self._youngest, self._oldest = np.array([limit[1:] for limit in limits]).T
+        self.bars = lru_cache(_CACHED_PATIENT_KINDS)(self._bars)
+
+    def _bars(self, sex: str | None, age: int | None) -> Floats:
+        """Minus infinity for each column that may not be suggested, and zero for the others."""
+        barred = self._youngest > self._oldest
+        if sex:
+            barred |= (self._sexes != "") & (self._sexes != sex)
+        if age is not None:
+            barred |= (age < self._youngest) | (age > self._oldest)
+        return np.where(barred, -np.inf, 0).astype(np.float32)
+
+    def covered_by(self, recorded: str) -> list[int]:
+        """The columns that would add nothing to a recorded code: itself and its headings."""
+        return [self.column[code] for code in lineage(recorded) if code in self.column]
+
+
+class CodeViews:
+    """Builds each view when a visit first needs it."""
+
+    def __init__(self, codes: Sequence[str], catalogue: Catalogue, cut: int | None) -> None:
+        self._codes, self._catalogue, self._cut = codes, catalogue, cut
+        self._views: dict[tuple[str, int | None], CodeView] = {}
+
+    def on(self, day: dt.date | None, stated_system: str | None) -> CodeView:
+        home = self._catalogue
+        system = stated_system if stated_system in (CM, WHO) else home.system
+        dated = system == CM and not (home.own and home.system == CM)
+        key = (system, edits.edition_on(day) if day and dated else None)
+        if key not in self._views:
+            at_home = system == home.system
+            rules = Rules(home if at_home else published(system), key[1], self._cut if at_home else None)
+            self._views[key] = CodeView(self._codes, rules)
+        return self._views[key]

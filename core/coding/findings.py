@@ -1,0 +1,200 @@
+"""A visit's facts, and the features that each gives. Training and serving both come through here."""
+
+import datetime as dt
+import math
+from bisect import bisect_right
+from collections.abc import Collection
+from typing import Any
+
+from core.coding.lab_values import number, read_result
+from core.coding.mentions import mentions, stems
+from core.coding.visit_record import DIAGNOSIS, DRUG, LAB, RADIOLOGY, VisitRecord
+
+Fact = tuple[Any, ...]
+"""A kind, then that kind's fields. Equal facts give equal features, so they can be cached."""
+
+FIELD, ENTRY, PHRASE, CONTEXT = "f", "e", "p", "c"
+SOURCES = ("registration", "drugs", "labs", "radiology")
+RECORDED_SOURCE, CONTEXT_SOURCE = len(SOURCES), len(SOURCES) + 1
+SOURCE_OF_KIND = {FIELD: 0, ENTRY: 0, DRUG: 1, LAB: 2, RADIOLOGY: 3, PHRASE: 3}
+SOURCE_OF_KIND |= {DIAGNOSIS: RECORDED_SOURCE, CONTEXT: CONTEXT_SOURCE}
+
+KNOWN_AFTERWARDS = ("admitted", "room_dc", "disposition", "discharge_date", "discharge_status", "los", "drg")
+NEVER_FEATURES = frozenset(
+    ("txn", "patient_id", "hn", "mrn", "name", "birth_date", "source_id", "year", "month", "day", "date")
+) | {"icd10", "dx_type", "setting", "system"}
+ITEM_COLUMNS = {
+    DRUG: ("drug", "drug_name", "generic", "given"),
+    RADIOLOGY: ("location", "position", "report"),
+}
+ITEM_COLUMNS[LAB] = ("lab_name", "name", "value", "unit", "ref_low", "ref_high", "flag")
+
+_AGES = (1, 2, 4, 7, 12, 15, 18, 22, 27, 33, 40, 46, 52, 58, 65, 72, 80, 88)
+# Usual clinical limits. A value gives its band and the wider band around it, so that neighbours share.
+_BANDS: dict[str, tuple[float, ...]] = {
+    "age": _AGES,
+    "pulse": (45, 60, 75, 90, 100, 115, 130, 150, 175),
+    "resp": (10, 14, 19, 22, 26, 32, 42),
+    "temp": (35, 36.3, 37.1, 37.5, 38, 38.6, 39.4),
+    "sbp": (80, 95, 110, 125, 140, 160, 180, 200),
+    "dbp": (45, 60, 70, 80, 90, 100, 115),
+    "spo2": (85, 90, 93, 95, 97, 99),
+}
+_CODED_FIELDS = ("room", "room_dc", "ward", "department", "clinic")
+_SMALL_COUNT = 12
+_FAHRENHEIT_FROM = 70
+_DOSE_WORDS = frozenset(stems("mg mcg ml gm iu unit tab tablet cap capsule inj injection solution oral hcl"))
+_LONGEST_LABEL = 160
+
+
+def facts_of(visit: VisitRecord, ignored: Collection[str]) -> list[Fact]:
+    """The evidence, without the recorded codes, in an order that does not depend on arrival."""
+    facts: list[Fact] = []
+    for name, (_, value) in sorted(visit.registration.items()):
+        if value is None or name in ignored:
+            continue
+        if type(value) is str and ";" in value:
+            facts += [(ENTRY, name, entry, place == 0) for place, entry in enumerate(value.split(";"))]
+        else:
+            facts.append((FIELD, name, value if type(value) is not bool else str(value)))
+    for identity, (_, rows) in sorted(visit.items.items()):
+        kind = identity[0]
+        if kind == DIAGNOSIS:
+            continue
+        for row in rows:
+            if kind != RADIOLOGY:
+                facts.append((kind, *row))
+                continue
+            facts.append((kind, row[0], row[1], None))
+            if row[2] and "report" not in ignored:
+                facts += [(PHRASE, *mention) for mention in mentions(row[2]) if mention.standing != "absent"]
+    return list(dict.fromkeys(facts))
+
+
+def context_of(visit: VisitRecord, day: dt.date | None) -> Fact:
+    """Where and when, which shifts the odds of codes and is evidence of none."""
+    return CONTEXT, visit.setting, day and day.year, day and day.month > 6, visit.sex, _life_stage(visit.age)
+
+
+def _life_stage(age: float | None) -> int | None:
+    return None if age is None else bisect_right((2, 13, 20, 45, 65), age)
+
+
+def features_of(fact: Fact, ignored: Collection[str]) -> list[str]:
+    """Each is `family:detail`. A fact with none says nothing."""
+    kind, *fields = fact
+    if kind in ITEM_COLUMNS:
+        named = zip(ITEM_COLUMNS[kind], fields, strict=True)
+        # `name` is ignored as the patient's name, never as a test's.
+        fields = [
+            _plain(value) if column == "name" or column not in ignored else "" for column, value in named
+        ]
+    if kind == FIELD:
+        return _field_features(*fields)
+    if kind == ENTRY:
+        return _text_features(*fields)
+    if kind == DRUG:
+        return _drug_features(*fields)
+    if kind == LAB:
+        return _lab_features(*fields)
+    if kind == RADIOLOGY:
+        location, position, _ = fields
+        named_parts = {"site": location, "view": position, "study": location and f"{location}|{position}"}
+        return [f"{family}:{detail}" for family, detail in named_parts.items() if detail]
+    if kind == PHRASE:
+        return [f"word:{stem}" for stem in stems(fields[1])] if fields[0] == "present" else []
+    if kind == DIAGNOSIS:
+        return [f"code:{fields[0]}", f"category:{fields[0][:3]}"]
+    setting, year, late, sex, stage = fields
+    period = [f"period:{year}", f"period:{year}.{1 + late}"] if year else []
+    return [f"setting:{setting}", *period, *([f"person:{sex}{stage}"] if sex and stage is not None else [])]
+
+
+def label_of(fact: Fact) -> str:
+    """The fact as a coder reads it."""
+    kind, *fields = fact
+    if kind in (FIELD, ENTRY):
+        name, value = fields[:2]
+        text = f"{name}: {value.strip()}" if isinstance(value, str) else f"{name}: {value:.12g}"
+    elif kind == DRUG:
+        text = f"drug: {fields[1] or fields[2] or fields[0]}"
+    elif kind == LAB:
+        standing = read_result("", *(field or "" for field in fields[2:])).standing
+        parts = (fields[1] or fields[0], fields[2], fields[2] and fields[3], standing and f"({standing})")
+        text = "lab: " + " ".join(filter(None, parts))
+    elif kind == RADIOLOGY:
+        text = "imaging: " + " ".join(filter(None, fields))
+    elif kind == PHRASE:
+        text = (
+            f"report: {fields[1]}" if fields[0] == "present" else f"report, {fields[0]} history: {fields[1]}"
+        )
+    else:
+        text = f"recorded: {fields[0]}"
+    return text[:_LONGEST_LABEL]
+
+
+def _plain(value: str | None) -> str:
+    return " ".join(value.lower().split())[:_LONGEST_LABEL] if value else ""
+
+
+def _field_features(name: str, value: str | float) -> list[str]:
+    amount = number(value) if isinstance(value, str) else value
+    if name == "sex":
+        return [f"sex:{str(value).strip().lower()[:1]}"]
+    if amount is None:
+        return _text_features(name, str(value), True)
+    if name in _BANDS:
+        if name == "temp" and amount > _FAHRENHEIT_FROM:
+            amount = round((amount - 32) / 1.8, 1)
+        # Registers hold 0 for a vital sign that nobody took.
+        if amount <= 0 and name != "age":
+            return []
+        band = bisect_right(_BANDS[name], amount)
+        return [f"{name}:band {band}", f"{name}:wide {(band + 1) // 3}"]
+    if name in _CODED_FIELDS or (amount == int(amount) and abs(amount) <= _SMALL_COUNT):
+        return [f"{name}:={amount:.12g}"]
+    return _size_features(f"{name}:", amount)
+
+
+def _size_features(prefix: str, amount: float) -> list[str]:
+    """Bands of three widths on a log scale, which need no fitting and suit sodium as well as troponin."""
+    if amount == 0 or not math.isfinite(amount):
+        return [f"{prefix}0"]
+    # The offset keeps round numbers off the edges, where a change of unit could tip them over.
+    size, sign = math.log2(abs(amount)) + 0.013, "-" if amount < 0 else ""
+    return [f"{prefix}{sign}{steps}x{math.floor(size * steps)}" for steps in (1, 4, 16)]
+
+
+def _text_features(name: str, text: str, first: bool) -> list[str]:
+    plain = _plain(text)
+    if not plain:
+        return []
+    words = [stem for standing, phrase in mentions(text) if standing != "absent" for stem in stems(phrase)]
+    whole = [f"{name}:={plain}", f"{name}:first={plain}"] if first else [f"{name}:={plain}"]
+    return whole + [f"{name}:{word}" for word in words if len(words) > 1]
+
+
+def _drug_features(code: str, name: str, generic: str, given: str) -> list[str]:
+    words = [word for word in dict.fromkeys(stems(f"{name} {generic}")) if word not in _DOSE_WORDS]
+    features = [f"drug:{word}" for word in words] + ([f"drug code:{code.lstrip('0')}"] if code else [])
+    if given and (generic or name):
+        features.append(f"drug given:{generic or name}|{given}")
+    return features
+
+
+def _lab_features(panel: str, item: str, *reported: str) -> list[str]:
+    name = item or panel
+    if not name:
+        return []
+    result = read_result(name, *reported)
+    features = [f"lab:{name}"]
+    if result.standing:
+        features.append(f"lab:{name}|{result.standing}")
+    if result.standing.startswith("very "):
+        features.append(f"lab:{name}|{result.standing[5:]}")
+    if result.word:
+        features.append(f"lab word:{name}|{result.word}")
+    # Within its range, a value's exact size says little.
+    if result.amount is not None and result.standing != "normal":
+        features += _size_features(f"lab size:{name}|{result.unit}|", result.amount)
+    return features

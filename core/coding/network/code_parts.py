@@ -1,0 +1,38 @@
+"""What codes have in common, from their place in the tree and their titles."""
+
+from collections import Counter
+
+import numpy as np
+
+from core.coding.findings import features_of
+from core.coding.mentions import stems
+from core.coding.network.learning import CodeTable
+from core.coding.rows import starts_of
+from core.coding.visit_record import DIAGNOSIS
+from core.coding.vocabulary import Vocabulary
+from core.icd.catalogue import Catalogue, lineage
+
+_WORDS_WEIGHT = 1.0
+
+
+def code_table(vocabulary: Vocabulary, catalogue: Catalogue, shared: bool) -> tuple[CodeTable, list[str]]:
+    """The table, and the name of each part. Unless `shared`, each code is its own only part."""
+    words = [set(stems(catalogue.title(code))) for code in vocabulary.codes]
+    uses = Counter(word for title in words for word in title)
+    numbers: dict[str, int] = {}
+    parts, weights, lengths = [], [], []
+    for code, title in zip(vocabulary.codes, words, strict=True):
+        weighted = {f"={code}": 1.0}
+        if shared:
+            weighted |= dict.fromkeys([*lineage(code)[1:][-2:], code[:3], code[:2], code[:1]], 0.7)
+            common = sorted(word for word in title if uses[word] > 1)
+            weighted |= {f" {word}": _WORDS_WEIGHT * len(common) ** -0.5 for word in common}
+        parts += [numbers.setdefault(name, len(numbers)) for name in weighted]
+        weights += weighted.values()
+        lengths.append(len(weighted))
+    known = vocabulary.feature_numbers
+    features = [
+        [known.get(name, -1) for name in features_of((DIAGNOSIS, code), ())] for code in vocabulary.codes
+    ]
+    layout = starts_of(np.array(lengths)), np.array(parts, np.int64), np.array(weights, np.float32)
+    return CodeTable(*layout, np.array(features, np.int64), vocabulary.shares), list(numbers)

@@ -1,0 +1,60 @@
+"""The trained network, rounded to small integers for serving."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.coding.network import scoring_kernels as kernels
+from core.coding.rows import Floats, Ints, Rows
+from core.coding.scorer import Arrays, Scorer
+
+_EXACT = 2**24
+_MIDDLE_LEVELS, _OUTPUT_LEVELS = 127, 511
+
+
+class Network(Scorer):
+    """Reads `inputs`, `middle` and `outputs`, whose last column is each code's bias.
+
+    BLAS adds in an order that depends on the batch's shape. So each product is of whole numbers, small
+    enough that every partial sum is exact in 32-bit floats, and the order cannot matter.
+    """
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._biases = arrays["outputs"][:, -1].astype(np.float32)
+        inputs, input_unit = _rounded(arrays["inputs"], 2047)
+        self._inputs = inputs.astype(np.int16)
+        self._middle, middle_unit = _rounded(arrays["middle"], _MIDDLE_LEVELS)
+        self._outputs, output_unit = _rounded(arrays["outputs"][:, :-1].T, _OUTPUT_LEVELS)
+        self._unit = (input_unit * middle_unit * output_unit).item()
+        self._pulls = _rounded(self._outputs.T @ self._middle.T, 127, axis=1)[0].astype(np.int8)
+
+    def _hidden(self, rows: Rows) -> tuple[Floats, Floats]:
+        hidden = np.zeros((len(rows), self._inputs.shape[1]), np.float32)
+        gains = np.empty(len(rows), np.float32)
+        kernels.embed(rows.feature_starts, rows.features, self._inputs, hidden, gains)
+        return hidden, gains
+
+    def scores(self, rows: Rows) -> Floats:
+        hidden, gains = self._hidden(rows)
+        kernels.round_rows(hidden, 0.0, _EXACT // (_MIDDLE_LEVELS * len(self._middle)), gains)
+        narrow = hidden @ self._middle
+        kernels.round_rows(narrow, -np.inf, _EXACT // (_OUTPUT_LEVELS * len(self._outputs)), gains)
+        logits: Floats = narrow @ self._outputs
+        kernels.finish(logits, gains * np.float32(self._unit), self._biases)
+        return logits
+
+    def shares(self, rows: Rows, codes: Ints) -> Floats:
+        shares = np.empty((len(rows.sources), codes.shape[1]), np.float32)
+        layout = rows.visit_starts, rows.fact_starts, rows.features
+        kernels.attribute(*layout, self._inputs, self._hidden(rows)[0], self._pulls, codes, shares)
+        return shares
+
+
+def _rounded(values: NDArray[Any], most: int, axis: int | None = None) -> tuple[Floats, Floats]:
+    """Whole numbers up to `most` in size, and what 1 stands for."""
+    scaled = values.astype(np.float32, order="C")
+    unit = np.maximum(np.abs(scaled).max(axis=axis, keepdims=True), 1e-12) / np.float32(most)
+    scaled /= unit
+    return np.rint(scaled, out=scaled), unit

@@ -1,0 +1,111 @@
+"""Visits as numbers: each visit is a run of facts, and each fact a run of feature numbers."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.coding.findings import PHRASE, SOURCE_OF_KIND, Fact, features_of, label_of
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float32]
+_CACHED_FACTS = 100_000
+
+
+def starts_of(lengths: NDArray[Any]) -> Ints:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def gather_runs(starts: NDArray[Any], chosen: Ints) -> tuple[Ints, Ints]:
+    """For the chosen runs laid end to end: where each starts, and where its elements came from."""
+    first = starts[chosen]
+    lengths = starts[chosen + 1] - first
+    new_starts = starts_of(lengths)
+    return new_starts, np.arange(new_starts[-1]) + np.repeat(first - new_starts[:-1], lengths)
+
+
+def owners_of(starts: Ints) -> Ints:
+    """For each element, the number of its run."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+@dataclass(frozen=True)
+class Rows:
+    visit_starts: Ints
+    fact_starts: Ints
+    features: NDArray[np.int32]
+    sources: NDArray[np.uint8]
+
+    def __len__(self) -> int:
+        return len(self.visit_starts) - 1
+
+    def take(self, visits: Ints) -> "Rows":
+        visit_starts, facts = gather_runs(self.visit_starts, visits)
+        fact_starts, features = gather_runs(self.fact_starts, facts)
+        return Rows(visit_starts, fact_starts, self.features[features], self.sources[facts])
+
+    def keep_facts(self, kept: NDArray[np.bool_]) -> "Rows":
+        """The same visits, with only some of their facts."""
+        fact_starts, features = gather_runs(self.fact_starts, np.flatnonzero(kept))
+        return Rows(
+            starts_of(kept)[self.visit_starts], fact_starts, self.features[features], self.sources[kept]
+        )
+
+    def renumber(self, numbers: NDArray[np.int32]) -> "Rows":
+        """Features numbered below zero are dropped."""
+        features = numbers[self.features]
+        kept = features >= 0
+        return Rows(self.visit_starts, starts_of(kept)[self.fact_starts], features[kept], self.sources)
+
+    def single_facts(self) -> "Rows":
+        """Each fact as a visit of its own."""
+        return Rows(np.arange(len(self.fact_starts)), self.fact_starts, self.features, self.sources)
+
+    @property
+    def feature_starts(self) -> Ints:
+        """Where each visit's features start."""
+        return self.fact_starts[self.visit_starts]
+
+
+class Encoded(NamedTuple):
+    """One fact. `features` holds the known ones as 32-bit numbers; `unknown` means it had only others."""
+
+    features: bytes
+    source: int
+    label: str
+    unknown: bool
+
+
+class Encoder(dict[Fact, Encoded]):
+    """Index it by a fact. It remembers common facts, and never a report's text."""
+
+    def __init__(self, number: Callable[[str], int | None], ignored: Collection[str]) -> None:
+        self._number = number
+        self._ignored = ignored
+
+    def __missing__(self, fact: Fact) -> Encoded:
+        names = features_of(fact, self._ignored)
+        known = [number for number in map(self._number, dict.fromkeys(names)) if number is not None]
+        features = np.array(known, np.int32).tobytes()
+        encoded = Encoded(features, SOURCE_OF_KIND[fact[0]], label_of(fact), bool(names) and not known)
+        if fact[0] != PHRASE:
+            if len(self) >= _CACHED_FACTS:
+                self.clear()
+            self[fact] = encoded
+        return encoded
+
+
+def rows_of(visits: Sequence[Sequence[Encoded]]) -> Rows:
+    facts = list(chain.from_iterable(visits))
+    features = [fact.features for fact in facts]
+    return Rows(
+        starts_of(np.fromiter(map(len, visits), np.int64, len(visits))),
+        starts_of(np.fromiter(map(len, features), np.int64, len(features)) >> 2),
+        np.frombuffer(bytearray().join(features), np.int32),
+        np.array([fact.source for fact in facts], np.uint8),
+    )
