@@ -1,0 +1,1 @@
+"""Splitting clinical notes by topic."""

@@ -1,0 +1,128 @@
+"""What the network sees of each sentence: a weighted bag of hashed words, layout and headers."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.kernel import kernel
+from core.notes.key_table import ABSENT, KeyTable, look_up
+from core.notes.sentences import (
+    BREAK,
+    FIELD,
+    FIRST,
+    HEADER,
+    LABEL,
+    LABEL_STOP,
+    OPENING,
+    PLAIN,
+    SECTION,
+    STOP,
+    Sentences,
+)
+from core.notes.tokens import KEY, MARK, NEW_LINE, NUMBER, SHAPE, STEM, SUFFIX, Tokens, mix
+
+# Any distinct numbers would do: they keep the kinds of feature apart.
+(
+    _WORD,
+    _STEM,
+    _SUFFIX,
+    _FIRST_WORD,
+    _FIRST_WORDS,
+    _LABEL_WORD,
+    _LABEL,
+    _OPENING,
+    _UNDER,
+    _LAYOUT,
+    _LENGTH,
+    _PLACE,
+    _FROM_START,
+    _FROM_END,
+) = range(1, 15)
+_MOST_PER_TOKEN = 4
+_MOST_PER_SENTENCE = 26
+_LAYOUT_WEIGHT = 0.3
+
+
+class Features(NamedTuple):
+    """Sentence `i` has the features from `bounds[i]` to `bounds[i + 1]`."""
+
+    keys: NDArray[np.int32]
+    weights: NDArray[np.float32]
+    bounds: NDArray[np.int64]
+
+
+def describe(tokens: Tokens, sentences: Sentences) -> Features:
+    most = _MOST_PER_TOKEN * len(tokens) + _MOST_PER_SENTENCE * len(sentences)
+    keys, weights = np.empty(most, np.int32), np.empty(most, np.float32)
+    bounds = np.empty(len(sentences) + 1, np.int64)
+    count = _describe(tokens, sentences, keys, weights, bounds)
+    return Features(keys[:count], weights[:count], bounds)
+
+
+@kernel
+def count_words(tokens: Tokens, vocabulary: KeyTable) -> tuple[int, int]:
+    """How many words there are, and how many of them the vocabulary lacks."""
+    words = unknown = 0
+    for at in range(len(tokens)):
+        if tokens[at, SHAPE] > NUMBER:
+            words += 1
+            unknown += look_up(vocabulary, mix(_WORD, tokens[at, KEY])) == ABSENT
+    return words, unknown
+
+
+@kernel
+def _describe(
+    tokens: Tokens,
+    sentences: Sentences,
+    keys: KeyTable,
+    weights: NDArray[np.float32],
+    bounds: NDArray[np.int64],
+) -> int:
+    total = len(sentences)
+    count = bounds[0] = fields = 0
+    under = ABSENT
+    for row in range(total):
+        first, stop, opening = sentences[row, FIRST], sentences[row, STOP], sentences[row, OPENING]
+        previous = 0
+        for at in range(first, stop):
+            key = tokens[at, KEY]
+            keys[count], keys[count + 1] = mix(_WORD, key), mix(previous + 100, key)
+            count, previous = count + 2, key
+            if tokens[at, STEM]:
+                keys[count], keys[count + 1] = mix(_STEM, tokens[at, STEM]), mix(_SUFFIX, tokens[at, SUFFIX])
+                count += 2
+        words_stop = count
+
+        # A section's first words say most, and a bullet or number says nothing of which section it is.
+        lead = first
+        while lead + 1 < stop and tokens[lead, SHAPE] <= NUMBER and lead < first + 3:
+            lead += 1
+        keys[count] = mix(_FIRST_WORD, tokens[lead, KEY])
+        keys[count + 1] = mix(mix(_FIRST_WORDS, tokens[lead, KEY]), tokens[min(lead + 1, stop - 1), KEY])
+        new_line = sentences[row, BREAK] >= NEW_LINE
+        if opening == HEADER:
+            under, fields = sentences[row, SECTION], 0
+        elif opening == FIELD and new_line:
+            fields = 1
+        keys[count + 2] = mix(mix(_UNDER, under), fields)
+        keys[count + 3] = mix(mix(_OPENING, opening), sentences[row, SECTION])
+        keys[count + 4] = mix(mix(_LAYOUT, 4 * opening + sentences[row, BREAK]), tokens[first, SHAPE])
+        keys[count + 5] = mix(_LENGTH, int(2 * np.log(stop - first)))
+        keys[count + 6] = mix(_PLACE, 10 * row // total)
+        keys[count + 7] = mix(_FROM_START, min(row, 6))
+        keys[count + 8] = mix(_FROM_END, min(total - row, 6))
+        count += 9
+        if opening != PLAIN:
+            keys[count] = mix(mix(_LABEL, opening == HEADER), sentences[row, LABEL])
+            count += 1
+            for at in range(first, sentences[row, LABEL_STOP]):
+                if tokens[at, SHAPE] > MARK and (opening >= FIELD or stop - first < 6):
+                    keys[count] = mix(_LABEL_WORD, tokens[at, KEY])
+                    count += 1
+
+        word_weight = 1 / np.sqrt(words_stop - bounds[row] + 4)
+        for at in range(bounds[row], count):
+            weights[at] = word_weight if at < words_stop else _LAYOUT_WEIGHT
+        bounds[row + 1] = count
+    return count

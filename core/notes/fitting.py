@@ -1,0 +1,182 @@
+"""Fitting the network by backpropagation, a note at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.kernel import kernel
+from core.notes.chain import Floats, posteriors
+from core.notes.key_table import ABSENT
+from core.notes.network import HALF, ONE, Weights, affine, carry, embed
+
+WIDTH = 64
+DEPTH = 2
+_FEATURE_DROPOUT = 0.5
+_CHANNEL_DROPOUT = 0.25
+_EMBEDDING_RATE = 0.06
+_DENSE_RATE = 0.002
+_WEIGHT_DECAY = 0.05
+# A wrong topic is made to look better than it is, so that the right one must win by a margin.
+_TOPIC_MARGIN = 1.0
+_IMPOSSIBLE = -1e4
+_ALONE = 0.0
+_NUDGE = 0.0
+_SKIP = 0.0
+
+
+class Example(NamedTuple):
+    """A note's features as vocabulary rows, and each sentence's section, or ABSENT where it is unknown."""
+
+    rows: NDArray[np.int32]
+    weights: Floats
+    bounds: NDArray[np.int64]
+    sections: NDArray[np.int64]
+
+
+class Learner:
+    """AdaGrad on the embeddings, which few notes touch, and RMSProp with weight decay on the rest."""
+
+    def __init__(self, features: int, topic_of: NDArray[np.int64], random: np.random.Generator) -> None:
+        sections = len(topic_of)
+        self._random = random
+        self.weights = Weights(
+            np.zeros((features, WIDTH), np.float32),
+            random.normal(0, WIDTH**-0.5, (DEPTH, WIDTH + 1, 2 * WIDTH)).astype(np.float32),
+            random.normal(0, WIDTH**-0.5, (WIDTH + 1, 2 * sections)).astype(np.float32),
+            np.full((sections + 1, sections), -2, np.float32),
+        )
+        # Gates start at a range of memory lengths, from one sentence to the whole note.
+        self.weights.layers[:, WIDTH, WIDTH:] = random.uniform(-2.5, 1, (DEPTH, WIDTH))
+        self._alone = random.normal(0, WIDTH**-0.5, (WIDTH + 1, sections)).astype(np.float32)
+        self._alone_squares = np.full(self._alone.size, 0.1, np.float32)
+        self._embedding_squares = np.full(features, 1e-3, np.float32)
+        self._squares = [np.full(part.size, 0.1, np.float32) for part in self.weights[1:]]
+        # Indexed by a sentence's section. ABSENT picks the last row, which allows and costs nothing.
+        self._allowed = np.zeros((sections + 1, 2 * sections), np.float32)
+        self._margins = np.zeros_like(self._allowed)
+        self._allowed[:sections, :sections] = _IMPOSSIBLE * (1 - np.eye(sections))
+        self._margins[:sections, :sections] = _TOPIC_MARGIN * (topic_of[:, None] != topic_of)
+
+    def learn(self, example: Example, pace: float) -> None:
+        """Take one step. `pace`, from 1 down to 0, scales the learning rates."""
+        kept = self._random.random(len(example.rows), np.float32) >= _FEATURE_DROPOUT
+        rows = np.where(kept, example.rows, np.int32(ABSENT))
+        weights = example.weights / np.float32(1 - _FEATURE_DROPOUT)
+        vectors = embed(self.weights.embeddings, rows, weights, example.bounds)
+        masks = self._random.random((DEPTH + 1, *vectors.shape), np.float32) >= _CHANNEL_DROPOUT
+        masks = masks / np.float32(1 - _CHANNEL_DROPOUT)
+        present = self._random.random((len(vectors), 1)) >= _SKIP
+        slopes, dense = self.gradients(vectors * present, example.sections, masks)
+        if _NUDGE:
+            size = np.linalg.norm(slopes, axis=1, keepdims=True)
+            push = (
+                slopes
+                / (size + 0.1 * size.mean() + np.float32(1e-12))
+                * np.linalg.norm(vectors, axis=1, keepdims=True)
+            )
+            slopes, dense = self.gradients(
+                (vectors + np.float32(_NUDGE) * push) * present, example.sections, masks
+            )
+        slopes *= present
+        if _ALONE:
+            scores = affine(vectors, self._alone)
+            chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+            chances /= chances.sum(axis=1, keepdims=True)
+            chances[np.arange(len(chances)), example.sections] -= 1
+            chances[example.sections == ABSENT] = 0
+            by_alone = np.empty_like(self._alone)
+            slopes += _ALONE * _through_affine(vectors, self._alone, chances, by_alone)
+            _rmsprop(self._alone.ravel(), self._alone_squares, by_alone.ravel(), _DENSE_RATE * pace)
+        rate = _EMBEDDING_RATE * pace
+        _adagrad(
+            self.weights.embeddings, self._embedding_squares, rows, weights, example.bounds, slopes, rate
+        )
+        for part, squares, slope in zip(self.weights[1:], self._squares, dense, strict=True):
+            _rmsprop(part.ravel(), squares, slope.ravel(), _DENSE_RATE * pace)
+
+    def gradients(
+        self, vectors: Floats, sections: NDArray[np.int64], masks: Floats
+    ) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
+        """Of the loss, by the embedded sentences and by the layers, the output and the moves."""
+        _, layers, output, _ = self.weights
+        trace = []
+        for layer, mask in zip(layers, masks, strict=False):
+            inputs = vectors * mask
+            activations = affine(inputs, layer)
+            memory = carry(activations)
+            trace.append((inputs, activations, memory))
+            vectors = vectors + memory
+        inputs = vectors * masks[-1]
+        scores = affine(inputs, output)
+
+        # The CRF's gradient: what it expects, less what it expects once held to the known sections.
+        moves = self.weights.move_weights()
+        marginals, flows = np.empty((2, 2, len(scores), moves.shape[1])), np.zeros((2, *moves.shape))
+        for side, offsets in enumerate((self._margins, self._allowed)):
+            posteriors(scores + offsets[sections], moves, marginals[side, 0], marginals[side, 1], flows[side])
+        by_scores = np.hstack(list(marginals[0] - marginals[1]), dtype=np.float32)
+
+        by_output, by_layers = np.empty_like(output), np.empty_like(layers)
+        slopes = _through_affine(inputs, output, by_scores, by_output) * masks[-1]
+        for depth, (inputs, activations, memory) in reversed(list(enumerate(trace))):
+            _through_carry(activations, memory, slopes)
+            slopes += _through_affine(inputs, layers[depth], activations, by_layers[depth]) * masks[depth]
+        return slopes, (by_layers, by_output, (flows[0] - flows[1]).astype(np.float32))
+
+
+def _through_affine(inputs: Floats, matrix: Floats, by_result: Floats, by_matrix: Floats) -> Floats:
+    np.matmul(inputs.T, by_result, out=by_matrix[:-1])
+    by_result.sum(axis=0, out=by_matrix[-1])
+    return by_result @ matrix[:-1].T
+
+
+@kernel
+def _through_carry(activations: Floats, memory: Floats, by_memory: Floats) -> None:
+    """Overwrite the activations with the gradient by what they were before squashing."""
+    total, width = memory.shape
+    for i in range(width):
+        direction = 1 if 2 * i < width else -1
+        slope = np.float32(0)
+        for step in range(total):
+            t = total - 1 - step if direction == 1 else step
+            held = memory[t - direction, i] if step < total - 1 else np.float32(0)
+            candidate, gate = activations[t, i], activations[t, width + i]
+            slope += by_memory[t, i]
+            by_candidate, by_gate = slope * (HALF + HALF * gate), slope * HALF * (candidate - held)
+            room, gate_room = abs(ONE - candidate * candidate), abs(ONE - gate * gate)
+            activations[t, i] = by_candidate * room * np.sqrt(room)
+            activations[t, width + i] = by_gate * gate_room * np.sqrt(gate_room)
+            slope -= by_candidate
+
+
+@kernel
+def _adagrad(
+    embeddings: Floats,
+    squares: Floats,
+    rows: NDArray[np.int32],
+    weights: Floats,
+    bounds: NDArray[np.int64],
+    slopes: Floats,
+    rate: float,
+) -> None:
+    width = embeddings.shape[1]
+    for t in range(len(slopes)):
+        square = 0.0
+        for i in range(width):
+            square += slopes[t, i] ** 2 / width
+        for at in range(bounds[t], bounds[t + 1]):
+            row = rows[at]
+            if row != ABSENT:
+                squares[row] += square * weights[at] ** 2
+                step = np.float32(rate * weights[at] / np.sqrt(squares[row]))
+                for i in range(width):
+                    embeddings[row, i] -= step * slopes[t, i]
+
+
+@kernel
+def _rmsprop(values: Floats, squares: Floats, slopes: Floats, rate: float) -> None:
+    step, keep = np.float32(rate), np.float32(1 - rate * _WEIGHT_DECAY)
+    for i in range(len(values)):
+        squares[i] += np.float32(0.005) * (slopes[i] * slopes[i] + np.float32(1e-6) - squares[i])
+        values[i] = keep * values[i] - step * slopes[i] / np.sqrt(squares[i])

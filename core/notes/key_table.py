@@ -1,0 +1,33 @@
+"""A map from 31-bit hashes to small numbers that kernels can read."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.kernel import inline_kernel
+
+KeyTable = NDArray[np.int32]
+ABSENT = -1
+
+
+def key_table(keys: NDArray[Any], values: NDArray[Any]) -> KeyTable:
+    """Open addressing, at most a quarter full. Keys must be distinct and values not negative."""
+    table = np.full((1 << (4 * len(keys)).bit_length(), 2), ABSENT, np.int32)
+    slots = keys.astype(np.int64)
+    while len(keys):
+        slots &= len(table) - 1
+        free = table[slots, 0] == ABSENT
+        table[slots[free], 0] = keys[free]
+        placed = table[slots, 0] == keys
+        table[slots[placed], 1] = values[placed]
+        keys, values, slots = keys[~placed], values[~placed], slots[~placed] + 1
+    return table
+
+
+@inline_kernel
+def look_up(table: KeyTable, key: int) -> int:
+    slot = key & (len(table) - 1)
+    while table[slot, 0] != key and table[slot, 0] != ABSENT:
+        slot = (slot + 1) & (len(table) - 1)
+    return int(table[slot, 1])

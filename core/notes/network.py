@@ -1,0 +1,109 @@
+"""The default model: feature embeddings, gated layers that read the note both ways, and a CRF on top.
+
+The layers are quasi-recurrent (Bradbury, Merity, Xiong and Socher, ICLR 2017). The kernels use no BLAS,
+so a note's scores never depend on threads or on the notes around it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.kernel import inline_kernel, kernel
+from core.notes.chain import Doubles, Floats, posteriors
+from core.notes.key_table import ABSENT, KeyTable, look_up
+
+ONE, HALF = np.float32(1), np.float32(0.5)
+
+
+class Weights(NamedTuple):
+    """With width W and K sections. The last row of a layer or of `output` is its bias."""
+
+    embeddings: Floats  # (features, W)
+    layers: Floats  # (depth, W + 1, 2W): a candidate and a gate for each channel
+    output: Floats  # (W + 1, 2K)
+    moves: Floats  # (K + 1, K), as logarithms
+
+    def move_weights(self) -> Doubles:
+        moves = np.exp(self.moves.astype(np.float64))
+        np.fill_diagonal(moves, 0)
+        return moves
+
+
+@kernel
+def find_rows(vocabulary: KeyTable, keys: NDArray[np.int32]) -> NDArray[np.int32]:
+    rows = np.empty(len(keys), np.int32)
+    for at in range(len(keys)):
+        rows[at] = look_up(vocabulary, keys[at])
+    return rows
+
+
+@kernel
+def embed(embeddings: Floats, rows: NDArray[np.int32], weights: Floats, bounds: NDArray[np.int64]) -> Floats:
+    width = embeddings.shape[1]
+    vectors = np.empty((len(bounds) - 1, width), np.float32)
+    for t in range(len(vectors)):
+        for i in range(width):
+            vectors[t, i] = 0
+        for at in range(bounds[t], bounds[t + 1]):
+            row, weight = rows[at], weights[at]
+            if row != ABSENT:
+                for i in range(width):
+                    vectors[t, i] += weight * embeddings[row, i]
+    return vectors
+
+
+@kernel
+def affine(vectors: Floats, matrix: Floats) -> Floats:
+    """The width must be a multiple of four."""
+    width, outputs = vectors.shape[1], matrix.shape[1]
+    result = np.empty((len(vectors), outputs), np.float32)
+    for t in range(len(vectors)):
+        for j in range(outputs):
+            result[t, j] = matrix[width, j]
+        for block in range(width // 4):
+            i = 4 * block
+            a, b, c, d = vectors[t, i], vectors[t, i + 1], vectors[t, i + 2], vectors[t, i + 3]
+            for j in range(outputs):
+                result[t, j] += (a * matrix[i, j] + b * matrix[i + 1, j]) + (
+                    c * matrix[i + 2, j] + d * matrix[i + 3, j]
+                )
+    return result
+
+
+@inline_kernel
+def _squash(value: np.float32) -> np.float32:
+    """Shaped like tanh, and cheap to vectorise."""
+    return np.float32(value / np.sqrt(ONE + value * value))
+
+
+@kernel
+def carry(activations: Floats) -> Floats:
+    """Squash the candidates and gates in place, and return the memory of each channel at each sentence.
+
+    The first half of the channels remember earlier sentences, and the second half later ones.
+    """
+    total, width = len(activations), activations.shape[1] // 2
+    for t in range(total):
+        for i in range(2 * width):
+            activations[t, i] = _squash(activations[t, i])
+    memory = np.empty((total, width), np.float32)
+    for i in range(width):
+        held = np.float32(0)
+        for step in range(total):
+            t = step if 2 * i < width else total - 1 - step
+            held += (HALF + HALF * activations[t, width + i]) * (activations[t, i] - held)
+            memory[t, i] = held
+    return memory
+
+
+_NO_FLOWS = np.empty((0, 0))
+
+
+def section_probabilities(weights: Weights, moves: Doubles, vectors: Floats) -> Doubles:
+    """From a note's embedded sentences, which are overwritten, to a row of probabilities for each."""
+    for layer in weights.layers:
+        vectors += carry(affine(vectors, layer))
+    inside, begins = np.empty((2, len(vectors), moves.shape[1]))
+    posteriors(affine(vectors, weights.output), moves, inside, begins, _NO_FLOWS)
+    return inside

@@ -1,0 +1,153 @@
+"""From labelled notes to a stored model."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from random import Random
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from core.model_files import ModelFiles, pack_arrays
+from core.notes import topicseg
+from core.notes.features import describe
+from core.notes.fitting import Example, Learner
+from core.notes.header_rules import built_in_headers, learned_headers
+from core.notes.key_table import ABSENT, KeyTable, key_table
+from core.notes.labelled import LabelledNote, majority
+from core.notes.labels import TOPIC_OF_SECTION, Label, check_labels
+from core.notes.layouts import Layouts, flatten, string_together
+from core.notes.network import find_rows
+from core.notes.segmenter import ARRAYS, FORMAT
+from core.notes.sentences import header_key, spans, split
+from core.notes.tokens import tokenise
+
+Arrays = dict[str, NDArray[Any]]
+Progress = Callable[[str], None]
+
+_PASSES = 30
+_FEWEST_STEPS, _MOST_STEPS = 1_500, 300_000
+_MOST_FEATURES = 300_000
+_SMALL_CORPUS_CHARACTERS = 100_000
+
+
+def labels_of(notes: Iterable[LabelledNote]) -> list[Label]:
+    """Notes in the standard sections get all sixteen, since the header rules can teach the absent ones."""
+    labels = check_labels(passage.label for note in notes for passage in note.passages if passage.label)
+    if all(TOPIC_OF_SECTION.get(section) == topic for topic, section in labels):
+        topics = {label.topic for label in labels}
+        return sorted(Label(topic, section) for section, topic in TOPIC_OF_SECTION.items() if topic in topics)
+    return labels
+
+
+def fit(
+    notes: Sequence[LabelledNote],
+    method: str = "network",
+    threshold: float = topicseg.DEFAULT_THRESHOLD,
+    progress: Progress = lambda status: None,
+    seed: int = 0,
+) -> ModelFiles:
+    """The same notes, in the same order, give the same model. Raises UserError if the labels are unusable."""
+    labels = labels_of(notes)
+    headers = learned_headers(notes) | built_in_headers(labels)
+    known = {header_key(header): labels.index(label) for header, label in headers.items()}
+    arrays: Arrays = {
+        "header_keys": np.array(list(known), np.int32),
+        "header_sections": np.array(list(known.values()), np.int32),
+        "trained_on": np.unique([note.fingerprint for note in notes]),
+    }
+    reader = _Reader(labels, key_table(arrays["header_keys"], arrays["header_sections"]))
+    card: dict[str, Any] = {"simulated": False, "method": method, "labels": [list(label) for label in labels]}
+    with threadpool_limits(1):
+        if method == "network":
+            arrays |= _fit_network(notes, reader, headers, progress, seed)
+        else:
+            from core.notes.topicseg_training import fit_topicseg
+
+            examples = [example for note in notes for example in reader.labelled_sentences(note)]
+            arrays |= fit_topicseg(examples, labels, method)
+            card["threshold"] = threshold
+    return ModelFiles("notes", FORMAT, card, {ARRAYS: pack_arrays(arrays)})
+
+
+class _Reader:
+    """Cuts and describes labelled notes exactly as serving will."""
+
+    def __init__(self, labels: Sequence[Label], headers: KeyTable) -> None:
+        self.labels = labels
+        self._index: dict[Label | None, int] = {label: index for index, label in enumerate(labels)}
+        self._headers = headers
+
+    def _sections(self, note: LabelledNote, units: NDArray[np.int64]) -> NDArray[np.int64]:
+        values = [self._index.get(passage.label, ABSENT) for passage in note.passages]
+        return majority(units, [(passage.start, passage.end) for passage in note.passages], values)
+
+    def keys(self, note: LabelledNote) -> NDArray[np.int32]:
+        tokens = tokenise(note.text)
+        return describe(tokens, split(tokens, self._headers)).keys
+
+    def example(self, note: LabelledNote, vocabulary: KeyTable) -> Example:
+        tokens = tokenise(note.text)
+        sentences = split(tokens, self._headers)
+        keys, weights, bounds = describe(tokens, sentences)
+        sections = self._sections(note, spans(tokens, sentences))
+        return Example(find_rows(vocabulary, keys), weights, bounds, sections)
+
+    def labelled_sentences(self, note: LabelledNote) -> list[tuple[str, int]]:
+        tokens = tokenise(note.text)
+        units = np.array([[0, len(note.text)]]) if note.loose else spans(tokens, split(tokens, self._headers))
+        pairs = zip(units.tolist(), self._sections(note, units).tolist(), strict=True)
+        return [(note.text[start:end], section) for (start, end), section in pairs if section != ABSENT]
+
+
+def _vocabulary(
+    notes: Sequence[LabelledNote], reader: _Reader, headers: Mapping[str, Label]
+) -> NDArray[np.int32]:
+    """The features that several notes share, commonest first, and those of the known headers."""
+    seen = [np.union1d(reader.keys(note), reader.keys(flatten(note))) for note in notes]
+    keys, counts = np.unique(np.concatenate(seen), return_counts=True)
+    fewest = 1 if sum(len(note.text) for note in notes) < _SMALL_CORPUS_CHARACTERS else 3
+    common = keys[np.argsort(-counts, kind="stable")[: min(np.sum(counts >= fewest), _MOST_FEATURES)]]
+    one_each = {label: header for header, label in headers.items()}.values()
+    forms = ("{0}:\nA.\n\nB: c.\nD\n{0} e.\n- {0}: f\n{0} g h:\n{0} i\n" * 4).format
+    listing = LabelledNote("".join(forms(header) for header in one_each), [])
+    return np.concatenate([common, np.setdiff1d(reader.keys(listing), common)])
+
+
+def _fit_network(
+    notes: Sequence[LabelledNote],
+    reader: _Reader,
+    headers: Mapping[str, Label],
+    progress: Progress,
+    seed: int,
+) -> Arrays:
+    random = Random(seed)
+    whole, loose = [note for note in notes if not note.loose], [note for note in notes if note.loose]
+    keys = _vocabulary(whole + string_together(loose, random), reader, headers)
+    vocabulary = key_table(keys, np.arange(len(keys)))
+    topic_of = np.unique([label.topic for label in reader.labels], return_inverse=True)[1]
+    learner = Learner(len(keys), topic_of, np.random.default_rng(seed))
+    layout = Layouts(headers, random)
+
+    size = len(whole) + len(string_together(loose, random))
+    passes = math.ceil(min(max(_PASSES * size, _FEWEST_STEPS), _MOST_STEPS) / size)
+    for done in range(passes):
+        progress(f"pass {done + 1} of {passes}")
+        lesson = whole + string_together(loose, random)
+        random.shuffle(lesson)
+        for step, note in enumerate(lesson):
+            pace = 1 - (done + step / len(lesson)) / passes
+            learner.learn(reader.example(layout(note), vocabulary), pace)
+
+    embeddings, layers, output, moves = learner.weights
+    scales = np.abs(embeddings).max(axis=1, keepdims=True) / 127 + np.float32(1e-12)
+    bytes_each = np.round(embeddings / scales).astype(np.int8)
+    return {
+        "keys": keys,
+        "embeddings": bytes_each,
+        "scales": scales,
+        "layers": layers,
+        "output": output,
+        "moves": moves,
+    }

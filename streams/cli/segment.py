@@ -1,0 +1,67 @@
+"""`chartstream segment`."""
+
+import itertools
+import re
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+import orjson
+
+from core.errors import UserError
+from streams.cli.labelled_options import encoding_option
+from streams.cli.options import models_option
+
+_COLOURS = ("cyan", "blue", "yellow", "green", "magenta", "red")
+# What a terminal would obey: control characters, and the marks that reorder text.
+_NOT_TEXT = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MOST_BYTES_A_CHARACTER = 4
+
+
+@click.command("segment")
+@click.argument("file", type=click.File("rb"))
+@models_option
+@encoding_option
+@click.option("--json", "as_json", is_flag=True, help="Print each segment as a line of JSON.")
+@click.option("--colour/--no-colour", default=None, show_default="on a terminal", help="Colour each topic.")
+def command(file: BinaryIO, models: Path, encoding: str, as_json: bool, colour: bool | None) -> None:
+    """Print a note with its topics in colour. FILE is plain text, or - for standard input.
+
+    Without a notes model in --models, the starter model is used.
+    """
+    from core.notes.segmenter import Segmenter
+    from streams.starter import notes_model
+
+    text = _read_note(file, encoding)
+    model = notes_model(models)
+    click.echo(f"Model {model.version}, trained on {', '.join(model.card['sources'])}", err=True)
+    segmenter = Segmenter(model)
+    colours = dict(zip(segmenter.topics, itertools.cycle(_COLOURS)))
+    for segment in segmenter.segments(text):
+        passage = text[segment.start : segment.end]
+        if as_json:
+            click.echo(orjson.dumps(segment._asdict() | {"text": passage}))
+            continue
+        name = " / ".join(dict.fromkeys((segment.topic, segment.section)))
+        shade = colours[segment.topic]
+        click.secho(f"[{name}, {segment.confidence:.0%}]", fg=shade, bold=True, color=colour)
+        click.secho(_NOT_TEXT.sub("\ufffd", "\n".join(passage.splitlines())) + "\n", fg=shade, color=colour)
+
+
+def _read_note(file: BinaryIO, encoding: str) -> str:
+    from core.events import MAX_NOTE_CHARACTERS
+
+    too_long = UserError(f"{file.name} is longer than a note may be ({MAX_NOTE_CHARACTERS:,} characters)")
+    most_bytes = _MOST_BYTES_A_CHARACTER * (MAX_NOTE_CHARACTERS + 1)
+    content = file.read(most_bytes + 1)
+    if len(content) > most_bytes:
+        raise too_long
+    try:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except UnicodeError:
+        raise UserError(f"{file.name} is not {encoding} text: give its --encoding") from None
+    if "\0" in text:
+        raise UserError(f"{file.name} is not {encoding} text: give its --encoding")
+    if len(text) > MAX_NOTE_CHARACTERS:
+        raise too_long
+    return text
