@@ -5,6 +5,7 @@ VISITS = "visits"
 NOTES = "notes"
 RAW = "raw"
 INPUTS = (CLAIMS, VISITS, NOTES)
+STATEFUL = (*INPUTS, RAW)
 
 RISK_SCORES = "risk.scores"
 RISK_ALERTS = "risk.alerts"
@@ -17,6 +18,7 @@ ERASURES = "erasures"
 SHADOW_PREFIX = "shadow."
 
 INPUT_OF_JOB = {"risk": CLAIMS, "cost": CLAIMS, "coding": VISITS, "notes": NOTES}
+AGENTS = (*INPUT_OF_JOB, RAW)
 INPUT_OF_EVENT = {
     "member": CLAIMS,
     "claim": CLAIMS,

@@ -42,6 +42,9 @@ class ModelFolder:
         pointer = self.root / f"{job}.latest"
         return pointer.read_text().strip() if pointer.exists() else None
 
+    def versions(self) -> list[str]:
+        return sorted(card.parent.name for card in self.root.glob(f"*/{CARD}"))
+
     def has(self, version: str) -> bool:
         return (self.root / version / CARD).exists()
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from types import TracebackType
 from typing import Self
 
@@ -74,12 +75,14 @@ class Sender:
     ) -> None:
         """By default the key picks the partition, and the timestamp is now."""
         self.cluster.ensure_topics([topic])
-        if len(self._producer) > 10_000 or len(value or b"") > 5_000:
-            self.flush()
+        record = self._prefix + topic, value, key, partition
+        produce = partial(self._producer.produce, *record, timestamp=timestamp, headers=headers or [])
         with self.cluster.asking():
-            self._producer.produce(
-                self._prefix + topic, value, key, partition, timestamp=timestamp, headers=headers or []
-            )
+            try:
+                produce()
+            except BufferError:
+                self.flush()
+                produce()
 
     def broadcast(self, topic: str, value: bytes) -> None:
         """Send a copy to every partition."""

@@ -17,6 +17,7 @@ from core.states import States
 from streams.settings import Settings
 
 CHECKPOINT = b"\x00checkpoint"
+OFFER_SECONDS = 3
 # ARGV: old checkpoint, new checkpoint, the count of arguments to set, those, then the fields to delete.
 # Redis refuses a script for lack of memory only at its first write, so it never stops half done.
 _ADVANCE = """
@@ -27,6 +28,12 @@ local last = 3 + tonumber(ARGV[3])
 for i = 4, last, 1000 do redis.call('HSET', KEYS[1], unpack(ARGV, i, math.min(i + 999, last))) end
 for i = last + 1, #ARGV, 1000 do redis.call('HDEL', KEYS[1], unpack(ARGV, i, math.min(i + 999, #ARGV))) end
 return 1
+"""
+_PUT_IN_PLACE = """
+if redis.call('HEXISTS', KEYS[1], '\\0checkpoint') == 0 then return redis.error_reply('incomplete copy') end
+redis.call('UNLINK', KEYS[2])
+redis.call('RENAME', KEYS[1], KEYS[2])
+return redis.call('PERSIST', KEYS[2])
 """
 
 
@@ -140,6 +147,33 @@ class Store:
         with asking_redis():
             if not self._advance([self.key(topic, partition)], arguments):
                 raise Fenced(f"the checkpoint of {topic}[{partition}] has moved")
+
+    def stored_partitions(self, topic: str) -> list[int]:
+        start = self.key(topic, 0).removesuffix("0}")
+        with asking_redis():
+            keys = {key.decode() for key in self.redis.scan_iter(f"{start}*}}", count=10_000)}
+        return sorted(int(key.removeprefix(start).removesuffix("}")) for key in keys)
+
+    def put_in_place(self, draft: str, topic: str, partition: int) -> None:
+        """Replace a partition's hash with a working copy from its slot, at once."""
+        with asking_redis():
+            self.redis.eval(_PUT_IN_PLACE, 2, draft, self.key(topic, partition))
+
+    def offer_models(self, versions: Sequence[str]) -> None:
+        """Say which models a worker has, so that `promote` can check a version from another machine."""
+        with asking_redis():
+            self.redis.set(f"{self.prefix}models", " ".join(versions), ex=10 * OFFER_SECONDS)
+
+    def offered_models(self) -> list[str]:
+        with asking_redis():
+            return str((self.redis.get(f"{self.prefix}models") or b"").decode()).split()
+
+    def has_reached(self, topic: str, ends: Sequence[int]) -> bool:
+        """Whether each partition's state includes every event before its offset in `ends`."""
+        return all(
+            not end or ((at := self.checkpoint(topic, partition)) and at.offset >= end)
+            for partition, end in enumerate(ends)
+        )
 
     def scan(self, key: str) -> Iterator[dict[bytes, bytes]]:
         """A hash's fields, checkpoint aside, in pages. One may come twice if the hash is being written."""

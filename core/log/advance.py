@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from core import topics
 from core.decoding import describe_invalid, event_adapter
+from core.errors import UserError
 from core.events import Erase, Forget, Promote, routing_key
 from core.log.checkpoint import Checkpoint
 from core.log.isolation import run_isolating
@@ -97,6 +98,8 @@ class PartitionLogic:
             del shadow[job]
         if event.role == "live":
             live[job] = event.model
+            # A model that cannot be loaded must stop the batch before the state names it.
+            self.step_of(live, False)
         result.checkpoint = replace(result.checkpoint, live=live, shadow=shadow)
 
     def _apply(self, events: dict[int, Any], records: Records, states: States, result: Advance) -> None:
@@ -112,14 +115,24 @@ class PartitionLogic:
         )
         if checkpoint.shadow:
             # Before the live step, so that both start from the same states.
-            trial = run_isolating(self.step_of(checkpoint.shadow, True), batch, states.scratch())
-            for name, messages in trial.messages.items():
-                result.outcome.topic(topics.SHADOW_PREFIX + name).extend(messages)
+            self._run_shadow(checkpoint.shadow, batch, states.scratch(), result.outcome)
         outcome = run_isolating(self.step_of(checkpoint.live, False), batch, states)
         result.outcome.absorb(outcome)
         if outcome.refused:
             index_of = dict(zip(batch.sequences, events, strict=True))
             result.dead.update({index_of[sequence]: why for sequence, why in outcome.refused.items()})
+
+    def _run_shadow(
+        self, models: Mapping[str, str], batch: Batch[Any], states: States, into: Outcome
+    ) -> None:
+        try:
+            step = self.step_of(models, True)
+        except UserError:
+            # A trial must never hold up the live model, and it changes no state.
+            into.counts["shadow_model_missing"] += len(batch.events)
+            return
+        for name, messages in run_isolating(step, batch, states).messages.items():
+            into.topic(topics.SHADOW_PREFIX + name).extend(messages)
 
 
 def _drop_repeats(origins: Mapping[int, bytes], result: Advance) -> set[int]:

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from core.errors import Outage, describe_crash
+from core.errors import UserError, describe_crash
 from core.states import States
 from core.step import Batch, Outcome, Step
 
 # Kafka's default limit is 1 MiB for a record with its key, headers and framing.
 MAX_MESSAGE_BYTES = 1_040_000
 # These say nothing about the event.
-NOT_THE_EVENTS_FAULT = (Outage, MemoryError, OSError, ImportError)
+NOT_THE_EVENTS_FAULT = (UserError, MemoryError, OSError, ImportError)
 
 
 class OutputTooLarge(Exception):

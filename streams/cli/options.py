@@ -14,3 +14,6 @@ models_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder of models.",
 )
+wait_option = click.option(
+    "--wait", default=10.0, type=click.FloatRange(0), help="Seconds to wait for the workers to apply it."
+)

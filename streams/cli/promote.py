@@ -1,0 +1,58 @@
+"""`chartstream promote`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from core import topics
+from core.errors import Outage, UserError
+from streams.cli.connection import connection_options
+from streams.cli.options import models_option, wait_option
+
+if TYPE_CHECKING:
+    from streams.settings import Settings
+
+_DONE = {"live": "is live", "shadow": "is running in shadow", "off": "is not running in shadow"}
+
+
+@click.command("promote")
+@click.argument("version")
+@click.option(
+    "--shadow", is_flag=True, help="Run it beside the live model, on shadow.* topics, with no alerts."
+)
+@click.option("--off", is_flag=True, help="End its shadow run.")
+@models_option
+@wait_option
+@connection_options
+def command(version: str, shadow: bool, off: bool, models: Path, wait: float, settings: "Settings") -> None:
+    """Make a model version live, through the log. To roll back, promote the version before."""
+    from pydantic import ValidationError
+
+    from core.events import Promote
+    from streams.kafka import patiently
+    from streams.models import ModelFolder
+    from streams.sending import Sender
+    from streams.state.waiting import applied_within, served
+    from streams.steps import load_model
+    from streams.store import OFFER_SECONDS, Store
+
+    role: Literal["live", "shadow", "off"] = "off" if off else "shadow" if shadow else "live"
+    try:
+        event = Promote(model=Path(version).name, role=role)
+    except ValidationError:
+        raise UserError("VERSION should look like risk-0123456789ab, as `train` prints it") from None
+    topic, store = topics.INPUT_OF_JOB[event.model.partition("-")[0]], Store(settings)
+    # Workers wait at a promotion until they have the model, so a mistyped one must not enter the log.
+    try:
+        if not off:
+            load_model(ModelFolder(models), event.model)
+    except Outage:
+        if not patiently(lambda: event.model in store.offered_models(), 2 * OFFER_SECONDS):
+            raise UserError(f"model {event.model} is not in {models}, and no worker has it") from None
+    with Sender(settings) as sender:
+        sender.broadcast(topic, event.model_dump_json().encode())
+    if served(store, [topic]) and applied_within(sender.cluster, store, [topic], wait):
+        click.echo(f"{event.model} {_DONE[role]} on every partition.")
+    else:
+        click.echo(f"The change is in the log; {event.model} {_DONE[role]} once the workers reach it.")

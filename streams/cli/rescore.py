@@ -1,0 +1,39 @@
+"""`chartstream rescore`"""
+
+import datetime as dt
+from typing import TYPE_CHECKING
+
+import click
+
+from core import topics
+from core.errors import UserError
+from streams.cli.connection import connection_options
+from streams.progress import Progress
+
+if TYPE_CHECKING:
+    from streams.settings import Settings
+
+
+@click.command("rescore")
+@click.option("--as-of", type=click.DateTime(["%Y-%m-%d"]), help="The date to score at.  [default: today]")
+@connection_options
+def command(as_of: dt.datetime | None, settings: "Settings") -> None:
+    """Send one rescore event for each known patient. Run it weekly, since silent weeks move a score."""
+    from streams.rescoring import rescore_events
+    from streams.sending import Sender
+    from streams.store import Store
+
+    today = dt.datetime.now(dt.UTC).date()
+    day = as_of.date() if as_of else today
+    if day > today + dt.timedelta(days=1):
+        raise UserError("--as-of is in the future, and a patient's clock never moves back")
+    store, progress, sent = Store(settings), Progress(), 0
+    with Sender(settings) as sender:
+        partitions = sender.cluster.partition_count(topics.CLAIMS)
+        if not partitions or None in store.checkpoints(topics.CLAIMS, partitions):
+            raise UserError("Redis does not have every partition's patients: start a claims worker first")
+        for messages in rescore_events(store, partitions, day):
+            sender.send_pairs(topics.CLAIMS, messages)
+            sent += len(messages)
+            progress.tick(f"{sent:,} patients")
+    click.echo(f"Sent a rescore as of {day} for {sent:,} patients.")

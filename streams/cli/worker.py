@@ -1,0 +1,61 @@
+"""`chartstream worker`"""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from core.errors import UserError
+from core.feeds.records import ReadOptions
+from core.topics import AGENTS, RAW
+from streams.cli.connection import connection_options
+from streams.cli.options import models_option
+from streams.cli.read_options import read_options
+
+if TYPE_CHECKING:
+    from streams.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def _jobs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    jobs = [job.strip().lower() for text in given for job in text.split(",") if job.strip()]
+    if set(jobs) - set(AGENTS):
+        raise click.BadParameter(f"choose from {', '.join(AGENTS)}")
+    return jobs
+
+
+@click.command("worker")
+@models_option
+@click.option(
+    "--agents",
+    envvar="CHARTSTREAM_AGENTS",
+    multiple=True,
+    callback=_jobs,
+    help=f"Any of {', '.join(AGENTS)}, with commas.  [default: all that have a model]",
+)
+@connection_options
+@read_options
+def command(models: Path, agents: list[str], settings: "Settings", reading: ReadOptions) -> None:
+    """Run the service on your Kafka and Redis. Start more workers to scale out.
+
+    The options for reading files apply to messages on the raw topic.
+    """
+    from streams.agent import Backend
+    from streams.ops.logs import configure_logging
+    from streams.steps import plan_agents
+    from streams.worker import Worker
+
+    if not agents and not models.is_dir():
+        raise UserError(f"{models} is not a folder: give --models, or --agents notes for the starter model")
+    plan = plan_agents(models, agents or AGENTS, reading)
+    planned = {RAW, *(job for first in plan.first_models.values() for job in first)}
+    if lacking := [job for job in agents if job not in planned]:
+        raise UserError(f"{models} has no {lacking[0]} model: run `chartstream train {lacking[0]}` first")
+    configure_logging()
+    if idle := [job for job in agents or AGENTS if job not in planned]:
+        log.info("no model for %s", ", ".join(idle))
+    worker = Worker(settings, plan, Backend())
+    with worker.monitor:
+        worker.serve()

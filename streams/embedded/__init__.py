@@ -1,0 +1,1 @@
+"""The real agents on a broker and store that need only Python packages."""

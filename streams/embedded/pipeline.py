@@ -1,0 +1,92 @@
+"""Feeds events through embedded workers to a sink, no faster than they are taken."""
+
+import datetime as dt
+import signal
+import sys
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+
+from core import topics
+from streams.embedded.collector import Collector, Sink
+from streams.embedded.pacing import UNREAD_BYTES, Pairs, slices
+from streams.embedded.servers import PARTITIONS, EmbeddedCluster, embedded_servers
+from streams.embedded.workers import Alongside, Workers
+from streams.rescoring import rescore_events
+from streams.sending import Sender
+from streams.settings import Settings
+from streams.steps import Plan
+from streams.store import Store
+
+
+class Pipeline:
+    """`tick` is called again and again while it waits."""
+
+    def __init__(
+        self, settings: Settings, plan: Plan, workers: Workers, collector: Collector, tick: Callable[[], None]
+    ) -> None:
+        self.settings = settings
+        self.sent: Counter[str] = Counter()
+        self.received = collector.counts
+        self._plan, self._workers, self._collector, self._tick = plan, workers, collector, tick
+        self._cluster = EmbeddedCluster(settings)
+        self._store = Store(settings)
+        self.sender = Sender(settings, self._cluster)
+        # For each slice that is not yet applied: its topic, the log's ends after it, and its weight.
+        self._waiting: deque[tuple[str, list[int], int]] = deque()
+
+    def send(self, topic: str, messages: Pairs) -> None:
+        for part, weight in slices(messages):
+            while sum(waiting for *_, waiting in self._waiting) > UNREAD_BYTES:
+                self.turn()
+            self.sender.send_pairs(topic, part)
+            self.sender.flush()
+            self.sent[topic] += len(part)
+            self._expect(topic, weight)
+            self.turn(0)
+
+    def rescore(self, as_of: dt.date) -> None:
+        self.drain()
+        for messages in rescore_events(self._store, PARTITIONS, as_of):
+            self.send(topics.CLAIMS, messages)
+
+    def drain(self) -> None:
+        """Return once every event is applied and every output has reached the sink."""
+        # In this order, since the claims agent passes erasures on to the others.
+        for topic in topics.INPUTS:
+            if topic in self._plan.first_models:
+                self._expect(topic, 0)
+                while self._waiting:
+                    self.turn()
+        self._collector.finish()
+
+    def turn(self, seconds: float = 0.01) -> None:
+        self._collector.collect(seconds)
+        self._workers.check()
+        while self._waiting and self._store.has_reached(*self._waiting[0][:2]):
+            self._waiting.popleft()
+        self._tick()
+
+    def _expect(self, topic: str, weight: int) -> None:
+        self._waiting.append((topic, [end for _, end in self._cluster.bounds(topic)], weight))
+
+
+@contextmanager
+def embedded_pipeline(
+    given: Settings,
+    plan: Plan,
+    sink: Sink,
+    processes: int = 1,
+    tick: Callable[[], None] = lambda: None,
+    alongside: Alongside = nullcontext,
+) -> Iterator[Pipeline]:
+    with ExitStack() as running:
+        # So that the servers are stopped on SIGTERM too.
+        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        running.callback(signal.signal, signal.SIGTERM, before)
+        settings = running.enter_context(embedded_servers(given))
+        workers = running.enter_context(closing(Workers(settings, plan, processes, alongside)))
+        outputs = [*workers.output_topics(), topics.DEAD_LETTERS]
+        collector = Collector(EmbeddedCluster(settings), outputs, workers.unread, sink)
+        running.enter_context(closing(collector))
+        yield Pipeline(settings, plan, workers, collector, tick)

@@ -1,0 +1,106 @@
+"""Workers as child processes, each with its share of the embedded broker's partitions."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
+
+from core.errors import UserError, describe_crash
+from streams.embedded.pacing import UnreadOutputs
+from streams.embedded.servers import PARTITIONS, EmbeddedCluster
+from streams.settings import Settings
+from streams.steps import Plan
+from streams.store import Store
+
+if TYPE_CHECKING:
+    from streams.worker import Worker
+
+Alongside = Callable[["Worker"], AbstractContextManager[object]]
+"""What a child runs beside its agents. It must be importable by name."""
+
+
+class Workers:
+    def __init__(
+        self, settings: Settings, plan: Plan, count: int, alongside: Alongside = nullcontext
+    ) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.unread = UnreadOutputs(context)
+        self._children = []
+        for number in range(count):
+            ours, theirs = context.Pipe(duplex=False)
+            share = range(number, PARTITIONS, count)
+            arguments = (settings, plan, share, self.unread, alongside, theirs)
+            child = context.Process(target=_child, args=arguments, daemon=True)
+            child.start()
+            theirs.close()
+            self._children.append((child, ours))
+
+    def output_topics(self) -> list[str]:
+        """Waits until every worker has loaded its models. Call it once, before `check`."""
+        return [_hear(pipe) for _, pipe in self._children][0]
+
+    def check(self) -> None:
+        """Raises the error of a worker that has stopped."""
+        for _, pipe in self._children:
+            if pipe.poll():
+                _hear(pipe)
+
+    def close(self) -> None:
+        # Nothing that they hold outlives the embedded servers.
+        for child, _ in self._children:
+            child.kill()
+            child.join()
+
+
+def _hear(pipe: Connection) -> list[str]:
+    try:
+        news: list[str] | UserError = pipe.recv()
+    except EOFError:
+        raise UserError("a worker process ended early; the machine may be out of memory") from None
+    if isinstance(news, UserError):
+        raise news
+    return news
+
+
+def _child(
+    settings: Settings,
+    plan: Plan,
+    partitions: Sequence[int],
+    unread: UnreadOutputs,
+    alongside: Alongside,
+    parent: Connection,
+) -> None:
+    # Ctrl-C is for the parent, which then ends its children.
+    os.setpgid(0, 0)
+    threading.Thread(target=_end_with_parent, args=(settings,), daemon=True).start()
+    from streams.agent import Backend
+    from streams.worker import Worker
+
+    with _reporting_to(parent):
+        worker = Worker(settings, plan, Backend(EmbeddedCluster, unread.sender, partitions), lag_seconds=1)
+        steps = [agent.steps(plan.first_models[topic]) for topic, agent in worker.agents.items()]
+        with alongside(worker):
+            parent.send([name for step in steps for name in step.output_topics])
+            worker.serve()
+
+
+@contextmanager
+def _reporting_to(parent: Connection) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        parent.send(error)
+    except Exception as error:
+        parent.send(UserError(f"a worker failed: {describe_crash(error)}"))
+
+
+def _end_with_parent(settings: Settings) -> None:
+    """A killed parent cannot clean up, and its Redis holds patient data."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        with suppress(Exception):
+            Store(settings).redis.shutdown(nosave=True)
+        os._exit(1)

@@ -1,0 +1,23 @@
+"""A `rescore` event for each patient that Redis knows."""
+
+import datetime as dt
+from collections.abc import Iterator
+from itertools import zip_longest
+
+import orjson
+
+from core import topics
+from core.claims.keys import known_patient
+from streams.store import Store
+
+
+def rescore_events(store: Store, partitions: int, as_of: dt.date) -> Iterator[list[tuple[bytes, bytes]]]:
+    """Pages of keys and values. Partitions take turns, so that every worker has work from the start."""
+    scans = [store.scan(store.key(topics.CLAIMS, partition)) for partition in range(partitions)]
+    for pages in zip_longest(*scans):
+        patients = (known_patient(*field) for page in pages if page for field in page.items())
+        yield [
+            (patient.encode(), orjson.dumps({"type": "rescore", "patient_id": patient, "as_of": as_of}))
+            for patient in patients
+            if patient is not None
+        ]
