@@ -1,0 +1,1 @@
+"""Disease risk from claims: weekly encodings, automata, and trees on top."""

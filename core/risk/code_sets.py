@@ -1,0 +1,81 @@
+"""Sets of diagnosis codes, written as prefixes: `250`, a range `I10-I15`, or an exception `!F84.2`."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.claims.codes import SYSTEMS, normalise_code, prefix_range
+from core.errors import UserError
+
+CodeSet = Mapping[str, list[str]]
+"""For each code system, its terms."""
+
+_ICD9, _CM, _WHO = SYSTEMS
+_SYSTEM_KEYS = {"ICD9": _ICD9, "ICD9CM": _ICD9, "ICD10CM": _CM, "ICD10": _WHO}
+_ICD9_PREFIX = re.compile(r"\d{1,5}|V\d{0,4}|E\d{0,4}")
+_ICD10_PREFIX = re.compile(r"[A-Z]([0-9A][0-9A-Z]{0,5})?")
+
+
+def code_set(icd9: str, icd10: str) -> CodeSet:
+    return {_ICD9: icd9.split(), _CM: icd10.split(), _WHO: icd10.split()}
+
+
+def read_code_set(name: str, stated: Any) -> CodeSet:
+    """From `{system: terms}`. A list for one of the two ICD-10 systems serves the other too."""
+    if not isinstance(stated, Mapping) or not stated:
+        raise UserError(f'{name}: give its codes by system, as {{"icd-10-cm": ["E11"]}}')
+    codes: dict[str, list[str]] = {}
+    for key, terms in stated.items():
+        system = _SYSTEM_KEYS.get(normalise_code(key))
+        if system is None:
+            raise UserError(f"{name}: {key!r} is no code system; use {', '.join(SYSTEMS)}")
+        if not isinstance(terms, list) or not all(isinstance(term, str) for term in terms):
+            raise UserError(f"{name}: the {system} codes must be a list of quoted texts")
+        shape = _ICD9_PREFIX if system == _ICD9 else _ICD10_PREFIX
+        for term in terms:
+            first, last = _ends(term)
+            if not (shape.fullmatch(first) and shape.fullmatch(last)) or first > last + "~":
+                raise UserError(f"{name}: {term!r} is no {system} prefix or range")
+        codes.setdefault(system, []).extend(terms)
+    for system, twin in ((_CM, _WHO), (_WHO, _CM)):
+        if twin in codes:
+            codes.setdefault(system, codes[twin])
+    return codes
+
+
+def _ends(term: str) -> tuple[str, str]:
+    first, _, last = term.strip().removeprefix("!").rstrip(".-").partition("-")
+    # `E11.x` and `299.xx` are how people write a prefix.
+    first, last = (normalise_code(re.sub(r"\.[xX]+$", "", end.strip())) for end in (first, last))
+    return first, last or first
+
+
+def intervals(codes: CodeSet, exceptions: bool) -> NDArray[np.int64]:
+    """Rows of `low, high` in packed codes, of the set's plain terms or of its exceptions."""
+    found = []
+    for system, terms in codes.items():
+        for term in terms:
+            if term.strip().startswith("!") == exceptions:
+                first, last = _ends(term)
+                found.append((prefix_range(system, first)[0], prefix_range(system, last)[1]))
+    return np.array(found, np.int64).reshape(-1, 2)
+
+
+def contains(codes: CodeSet, packed: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def within(spans: NDArray[np.int64]) -> NDArray[np.bool_]:
+        opened, closed = (np.searchsorted(np.sort(ends), packed, "right") for ends in spans.T)
+        return np.asarray(opened > closed)
+
+    return within(intervals(codes, False)) & ~within(intervals(codes, True))
+
+
+def without(codes: CodeSet, others: Iterable[CodeSet]) -> CodeSet:
+    """`others` must have no exceptions that fall within `codes`."""
+    taken = list(others)
+    return {
+        system: terms + [f"!{term}" for other in taken for term in other[system] if term[0] != "!"]
+        for system, terms in codes.items()
+    }

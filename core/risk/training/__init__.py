@@ -1,0 +1,1 @@
+"""Fitting and judging risk models. Serving never imports this package."""
