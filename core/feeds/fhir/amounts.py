@@ -34,6 +34,8 @@ def charged(claim: Claim) -> float | None:
     header = claim.total.value if isinstance(claim.total, Money) else _pick(claim.total, _CHARGES)
     if header is None and isinstance(claim, ExplanationOfBenefit):
         header = claim.total_cost.value
+    if header is None and not isinstance(claim.total, Money):
+        header = next((each.amount.value for each in claim.total if not each.category.coding), None)
     lines = None
     if not header:
         lines = _sum_of_lines(claim, _CHARGES)
@@ -69,15 +71,14 @@ def _sum_of_lines(claim: Claim, groups: Sequence[Sequence[str]]) -> Decimal | No
 
 
 def _pick(amounts: Sequence[Adjudication], groups: Sequence[Sequence[str]]) -> Decimal | None:
-    by_code = {
-        coding.code.rpartition("/")[2]: each.amount.value
-        for each in amounts
-        if each.amount.value is not None
-        for coding in each.category.coding
-    }
     for group in groups:
-        if found := [by_code[code] for code in group if code in by_code]:
-            return sum(found, Decimal())
+        found = _sum(
+            each.amount.value
+            for each in amounts
+            if any(coding.code.rpartition("/")[2] in group for coding in each.category.coding)
+        )
+        if found is not None:
+            return found
     return None
 
 

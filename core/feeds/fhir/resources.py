@@ -1,5 +1,8 @@
 """The parts of FHIR resources that we read, in R4 and STU3. msgspec passes over the rest unbuilt."""
 
+# msgspec passes `frozen` on to subclasses, which mypy takes for a mistake.
+# mypy: disable-error-code="misc"
+
 from decimal import Decimal
 
 import msgspec

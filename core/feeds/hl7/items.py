@@ -121,6 +121,10 @@ class Items:
         cancelled = value(order.control, 1) in _CANCELLED or value(order.request, 25) == "X"
         if order.drugs:
             self._add_drug(order, cancelled)
+        elif cancelled and order.request is ABSENT:
+            self.drugs.append(
+                {"id": self._drug_id(order, ""), "version": self._sent * 8 + 7, "status": "void"}
+            )
         test = value(order.request, 4, 2) or value(order.request, 4)
         section = value(order.request, 24)
         imaging = section in _IMAGING_SECTIONS if section else _IMAGING_NAME.search(test) is not None
@@ -206,17 +210,21 @@ class Items:
         code, name = value(segment, number), value(segment, number, 2)
         self.drugs.append(
             {
-                "id": f"rx:{value(order.control, 2) or value(order.control, 3) or code or name}"[:200],
+                "id": self._drug_id(order, code or name),
                 "drug": code or None,
                 "drug_name": name or None,
-                "version": self._sent * 8 + stages.index(segment[0]) + 3 * cancelled,
+                "version": self._sent * 8 + (7 if cancelled else stages.index(segment[0])),
                 "status": "void" if cancelled else "active",
             }
         )
 
+    def _drug_id(self, order: Order, drug: str) -> str:
+        return f"rx:{self._value(order.control, 2) or self._value(order.control, 3) or drug}"[:200]
+
     def text(self, observations: list[Segment]) -> str:
         """The text segments in order, a line for each segment and repetition."""
-        syntax, lines = self._syntax, []
+        syntax = self._syntax
+        lines: list[str] = []
         for segment in observations:
             kind = segment.field(2)
             if self._value(segment, 11) in _WITHDRAWN:
@@ -237,7 +245,7 @@ class Items:
             return None
         try:
             decode = {"BASE64": base64.b64decode, "HEX": bytes.fromhex}.get(encoding.upper())
-            return decode(data).decode("utf-8-sig") if decode else data  # type: ignore[operator]
+            return decode(data).decode("utf-8-sig") if decode else data
         except ValueError:
             return None
 

@@ -22,8 +22,8 @@ _LABELS: dict[str, Label] = {
     "ZZ": "icd-9",  # The reason for the visit, in 4010.
 }
 _PRINCIPAL = ("BK", "ABK")
-_COMPOSITE = re.compile(r"\s*(\w+)([^\w. ])([\w. ]*)")
-_FACILITY = re.compile(r"(\w*)(?:(\W)\w*\2(\w?))?")
+_COMPOSITE = re.compile(r" *([A-Z0-9]+)([^A-Z0-9. ])([A-Z0-9. ]*)")
+_FACILITY = re.compile(r"([A-Z0-9]*)([^A-Z0-9])[A-Z0-9]*\2([A-Z0-9])")
 
 _REPLACEMENTS = frozenset("7FGHIJKMPQX")
 _VOIDS = frozenset("8Z")
@@ -209,7 +209,7 @@ class _Mapping:
 
 def _facility_and_frequency(written: WrittenClaim, notes: list[Record]) -> tuple[str, str]:
     parts = _FACILITY.match(written.facility)
-    if parts is None or not parts[3]:
+    if parts is None:
         raise _RefusedError("CLM05 has no frequency code: check the component separator (ISA16)")
     if parts[2] != written.component:
         notes.append(Remark("X12 claims read with another component separator than ISA16 declares"))

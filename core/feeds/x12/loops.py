@@ -11,6 +11,7 @@ from core.feeds.x12.segments import split_segments
 MAX_CLAIM_VALUES = 20_000
 
 _BLANKS = [""] * 10
+_LEVEL_OF_ROLE = {"85": "20", "IL": "22", "QC": "23"}
 _CUT_SHORT = "the transaction ends without its SE segment: the file is cut short, and claims may be missing"
 _OTHER_TRANSACTIONS = {
     "270": "an eligibility inquiry",
@@ -81,7 +82,9 @@ def written_claims(text: TextIO) -> Iterator[Found]:
         found.clear()
     walk.count = count
     walk.leave_unfinished()
-    if walk.in_interchange and not found:
+    if not walk.transactions:
+        found.append(Refused("segment 1", "no transaction (ST) follows ISA under the separators it declares"))
+    elif walk.in_interchange and not found:
         found.append(Remark("X12 interchanges with no IEA segment: the file may be cut short"))
     yield from found
 
@@ -89,7 +92,7 @@ def written_claims(text: TextIO) -> Iterator[Found]:
 class _Walk:
     def __init__(self) -> None:
         self.found: list[Found] = []
-        self.count = 0
+        self.count = self.transactions = 0
         self.in_interchange = False
         self._component = self._guide = self._group_created = self._created = ""
         self._start: int | None = None
@@ -100,7 +103,7 @@ class _Walk:
         self._dependant: Party | None = None
         self._party = Party()
         self._claim: WrittenClaim | None = None
-        self._in_claim_header = False
+        self._in_claim_header = self._in_lines = False
         self.handlers: dict[str, Callable[[Segment], None]] = {
             "ISA": self._interchange,
             "IEA": self._interchange_end,
@@ -117,8 +120,8 @@ class _Walk:
             "HI": self._health_codes,
             "DTP": self._date,
             "SV2": self._institutional_line,
-            "SBR": self._claim_header_end,
-            "LX": self._claim_header_end,
+            "SBR": self._insurance,
+            "LX": self._line,
         }
 
     def check_size(self) -> None:
@@ -150,6 +153,7 @@ class _Walk:
 
     def _transaction(self, segment: Segment) -> None:
         self.leave_unfinished()
+        self.transactions += 1
         kind, guide = segment[1].strip(), segment[3] or self._guide
         self._start, self._claims, self._created = self.count, 0, self._group_created
         self._institutional = "X223" in guide or "X096" in guide
@@ -180,9 +184,11 @@ class _Walk:
             self._created = segment[4] + segment[5][:6]
 
     def _level(self, segment: Segment) -> None:
+        self._enter(segment[3].strip())
+
+    def _enter(self, level: str) -> None:
         self._close_claim()
         self._party = Party()
-        level = segment[3].strip()
         if level == "23":
             self._dependant = Party()
             return
@@ -191,10 +197,13 @@ class _Walk:
             self._provider = Party()
 
     def _name(self, segment: Segment) -> None:
-        # After CLM the same roles name the parties of other insurers.
-        if self._claim:
-            return
         role = segment[1].strip()
+        if self._claim:
+            # Here these roles belong to other insurers, whose loops come before the lines. After the
+            # lines they mean a lost HL, and the next claim must not go to the last patient.
+            if not (self._in_lines and role in _LEVEL_OF_ROLE):
+                return
+            self._enter(_LEVEL_OF_ROLE[role])
         party = self._party = Party(segment[3], segment[4], segment[8].strip(), segment[9].strip())
         if role == "IL":
             party.died, self._subscriber = self._subscriber.died, party
@@ -230,7 +239,7 @@ class _Walk:
             self.found.append(Refused(position, "a CLM segment outside any transaction (ST to SE)"))
             return
         self._claims += 1
-        self._in_claim_header = True
+        self._in_claim_header, self._in_lines = True, False
         parties = self._provider, self._payer, self._subscriber, self._dependant
         values = segment[1].strip(), segment[2].strip(), segment[5].strip()
         self._claim = WrittenClaim(
@@ -255,5 +264,8 @@ class _Walk:
             self._claim.institutional = True
             self._claim.revenue_codes.append(segment[1])
 
-    def _claim_header_end(self, segment: Segment) -> None:
+    def _insurance(self, segment: Segment) -> None:
         self._in_claim_header = False
+
+    def _line(self, segment: Segment) -> None:
+        self._in_claim_header, self._in_lines = False, True
