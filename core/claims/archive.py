@@ -26,7 +26,7 @@ def fold(
     cut_days = np.array(cuts, np.int32)
     left_out = whole.keep_claims(whole.service_day < np.repeat(cut_days, np.diff(whole.claim_starts)))
     if risk is not None:
-        memos = risk.remember(left_out, cut_days)
+        memos = risk.remember(left_out, cut_days)[:, : risk.memo_size - risk.cache_size]
     folded = []
     for row, count in enumerate(np.diff(left_out.claim_starts).tolist()):
         old = Ledger.parse(values[row])
@@ -34,7 +34,9 @@ def fold(
         size = fill_filter(bits, padded_buffer([old.records]), count)
         first_day = whole.service_day[whole.claim_starts[row]]
         fields = SUMMARY.pack(tag, cuts[row], whole.sex[row], whole.birth_day[row], first_day, len(bits))
-        recent = old._replace(summary=fields + bits.tobytes() + memos[row].tobytes(), records=old.records[size:])
+        recent = old._replace(
+            summary=fields + bits.tobytes() + memos[row].tobytes(), records=old.records[size:]
+        )
         id_size = len(old.patient_id).to_bytes(_ID_SIZE_BYTES, "little")
         folded.append((recent.value(), b"".join((FORMAT, id_size, old.patient_id, old.records[:size]))))
     return folded

@@ -1,8 +1,8 @@
 """The bytes of a patient's ledger.
 
-    header | patient id | summary of the archive | member record | claim records | notes
+    header | patient id | summary of the archive | member record | claim records | trailer
 
-The header opens with a stamp, and the value closes with notes; both belong to `core.claims.standing`.
+The header opens with a stamp, and the value closes with a trailer; both belong to `core.claims.standing`.
 Claim records are in order of service day and key, with voids last, so equal ledgers are equal bytes
 whatever the order of arrival, and the oldest claims can be cut off into an archive. A claim record is:
 
@@ -20,7 +20,7 @@ from core.kernel import inline_kernel
 
 FORMAT: Final = b"\x01"
 
-STAMP_BYTES: Final = 14
+STAMP_BYTES: Final = 18
 HEADER = struct.Struct(f"<{STAMP_BYTES}s5i")
 HEADER_BYTES: Final = HEADER.size
 RESCORED_AT, ID_SIZE_AT, SUMMARY_SIZE_AT, MEMBER_SIZE_AT, RECORDS_SIZE_AT = range(STAMP_BYTES, HEADER.size, 4)
@@ -53,7 +53,7 @@ class Ledger(NamedTuple):
     summary: bytes
     member: bytes
     records: bytes
-    notes: bytes
+    trailer: bytes
 
     @classmethod
     def parse(cls, value: bytes) -> "Ledger":
@@ -75,7 +75,7 @@ def empty_ledger(patient_id: str) -> bytes:
 
 
 def ledger_size(value: bytes) -> int:
-    """Where a value's notes start."""
+    """Where a value's trailer starts."""
     size: int = HEADER_BYTES + sum(HEADER.unpack_from(value)[2:])
     return size
 

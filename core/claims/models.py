@@ -47,7 +47,7 @@ class ClaimsModels:
     @cached_property
     def stamp(self) -> bytes:
         """Starts the value of a patient who is up to date under these models and has no notes."""
-        return plain_stamp(*self.tags)
+        return plain_stamp(*self.tags, self.cache_size)
 
     @cached_property
     def summary_tag(self) -> int:
@@ -61,3 +61,7 @@ class ClaimsModels:
     @cached_property
     def memo_size(self) -> int:
         return self.risk.memo_size if self.risk else 0
+
+    @cached_property
+    def cache_size(self) -> int:
+        return self.risk.cache_size if self.risk else 0

@@ -12,6 +12,7 @@ from core.claims.keys import archive_key
 from core.claims.ledger import empty_ledger
 from core.claims.models import ClaimsModels
 from core.claims.revisions import Revisions, revise
+from core.claims.scorers import Memos
 from core.claims.standing import Standing
 from core.states import States
 
@@ -28,6 +29,7 @@ class Patients:
         self._models = models
         self._values = [value or empty_ledger(id_) for value, id_ in zip(stored, ids, strict=True)]
         self._archives: dict[int, bytes | None] = {}
+        self._scored: tuple[dict[int, int], Memos] = {}, np.empty((0, 0), np.uint8)
         stamp = models.stamp
         self.standings = {
             slot: Standing.of(value) for slot, value in enumerate(self._values) if not value.startswith(stamp)
@@ -36,8 +38,23 @@ class Patients:
 
     def standing(self, slot: int) -> Standing:
         if slot not in self.standings:
-            self.standings[slot] = Standing(*self._models.tags)
+            self.standings[slot] = Standing(*self._models.tags, self._stored_cache(slot))
         return self.standings[slot]
+
+    def lend_caches(self, slots: Sequence[int], memos: Memos) -> None:
+        """Put each slot's cache in its row of `memos`, where `save` will find it after scoring."""
+        size, values, standings = self._models.cache_size, self._values, self.standings
+        self._scored = dict(zip(slots, range(len(slots)), strict=True)), memos[:, memos.shape[1] - size :]
+        if size:
+            caches = [
+                standings[slot].cache.ljust(size, b"\0") if slot in standings else values[slot][-size:]
+                for slot in slots
+            ]
+            memos[:, -size:] = np.frombuffer(b"".join(caches), np.uint8).reshape(-1, size)
+
+    def _stored_cache(self, slot: int) -> bytes:
+        value = self._values[slot]
+        return value[len(value) - self._models.cache_size :]
 
     def revise(self, changes: bytes, slots: Sequence[int], states: States) -> Revisions | None:
         """Reads the archives that turn out to be needed. None if the batch must be cut for memory."""
@@ -77,7 +94,14 @@ class Patients:
         for slot, archive in archives.items():
             if archive != self._archives.get(slot):
                 writes[archive_key(keys[slot])] = archive
-        standings = self.standings
+        standings, last_rows, size = self.standings, self._scored[0], self._models.cache_size
+        caches = self._scored[1].tobytes()
+        for slot, row in last_rows.items():
+            cache = caches[row * size : (row + 1) * size]
+            if slot in standings:
+                standings[slot].cache = cache
+            else:
+                writes[keys[slot]] = ledgers.pop(slot) + cache
         for slot, ledger in ledgers.items():
-            writes[keys[slot]] = standings[slot].wrap(ledger) if slot in standings else ledger
+            writes[keys[slot]] = standings[slot].wrap(ledger)
         states.put_many(writes)

@@ -54,6 +54,7 @@ class Publisher:
             [batch.sequences[event] for event in events],
             list(map(day_text, rows.as_of.tolist())),
         )
+        patients.lend_caches([slots[event] for event in events], rows.memos)
         width = len(self._targets)
         statuses, risks, high = self._score(rows, outcome)
         for row in due.incomplete_rows:
@@ -79,6 +80,8 @@ class Publisher:
             high[cells] = [target in standing.alerts for target in self._targets]
 
         if models.risk:
+            if due.former_models:
+                outcome.counts["cache_rebuilds"] = len(due.former_models)
             scores = score_messages(subjects, models.risk_label, self._targets, statuses, risks, high)
             outcome.messages[topics.RISK_SCORES] = scores
         if models.cost:

@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
 
 def read_ledgers(buffer: Buffer, starts: NDArray[np.int64], memo_size: int) -> Rows:
-    """A row for the ledger at each start. A summary's memo must be of `memo_size`."""
+    """A row for the ledger at each start. A summary's memo must fit in `memo_size`; the rest is zero."""
     count = len(starts)
     record_bytes, member_bytes = _measure(buffer, starts)
     most_claims, most_spans = record_bytes // ledger.RECORD_BYTES, member_bytes // 8 + count
@@ -169,7 +169,9 @@ def _read_members(
             sex[row] = low_int32(load(buffer, summary + ledger.SUMMARY_SEX_AT))
             birth_day[row] = low_int32(load(buffer, summary + ledger.SUMMARY_BIRTH_AT))
             first_claim = low_int32(load(buffer, summary + ledger.FIRST_DAY_AT))
-            copy(memos[row], 0, buffer, member - memos.shape[1], member)
+            filter_size = low_int32(load(buffer, summary + ledger.FILTER_SIZE_AT))
+            memo = summary + ledger.SUMMARY_BYTES + filter_size
+            copy(memos[row], 0, buffer, memo, min(member, memo + memos.shape[1]))
         if records > member:
             stated_sex = low_int32(load(buffer, member + ledger.MEMBER_SEX_AT))
             stated_birth = low_int32(load(buffer, member + ledger.MEMBER_BIRTH_AT))

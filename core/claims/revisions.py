@@ -41,7 +41,7 @@ class Revisions(NamedTuple):
 def revise(
     values: Sequence[bytes], encoded: bytes, count: int, lookback_days: int, tag: int, most_bytes: int
 ) -> Revisions | None:
-    """None if several changes would take more than `most_bytes`. Notes are left out of the revisions.
+    """None if several changes would take more than `most_bytes`. Revisions have no trailer.
 
     After a result of NEEDS_ARCHIVE, that patient's are void: unfold the ledger and revise again.
     """

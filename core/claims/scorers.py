@@ -20,7 +20,12 @@ STATUSES: Final = ("scored", "diagnosed", "insufficient_history", "out_of_scope"
 SCORED, DIAGNOSED, INSUFFICIENT_HISTORY, OUT_OF_SCOPE = range(len(STATUSES))
 
 Memos = NDArray[np.uint8]
-"""A row of `memo_size` bytes for each row of histories; all zero where no claim is left out."""
+"""A row of `memo_size` bytes for each row of histories, in two parts that are kept in the store.
+
+The first stands for the claims left out, and is all zero if none is. The last `cache_size` bytes are
+what `score` left there for the patient under this model, or zeros. `score` rewrites only those. Neither
+its result nor what it writes may depend on what they held.
+"""
 
 
 class RiskScores(NamedTuple):
@@ -59,6 +64,9 @@ class RiskScorer(Scorer, Protocol):
 
     @property
     def memo_size(self) -> int: ...
+
+    @property
+    def cache_size(self) -> int: ...
 
     def remember(self, left_out: Histories, before_day: NDArray[np.int32]) -> Memos:
         """All that scoring needs of each patient's claims before `before_day`, which `left_out` holds.

@@ -1,7 +1,7 @@
 """What consumers have been told about a patient, and what they are still owed.
 
-It is stored around the ledger: in the stamp before it, and in JSON notes after it. Most patients have
-the live models' plain stamp and no notes, and the step then never builds a `Standing` for them.
+It is stored around the ledger: in the stamp before it, and in a trailer of the risk model's cache and then
+JSON notes. Most patients have the live models' plain stamp, and the step builds no `Standing` for them.
 """
 
 import struct
@@ -17,7 +17,7 @@ from core.errors import UserError
 from core.events import Claim, Rescore
 
 NO_MODEL: Final = bytes(6)
-_STAMP = struct.Struct("<cB6s6s")
+_STAMP = struct.Struct("<cB6s6sI")
 _BEHIND, _HAS_NOTES = 1, 2
 
 
@@ -25,8 +25,8 @@ def model_tag(version: str | None) -> bytes:
     return bytes.fromhex(version.partition("-")[2]) if version else NO_MODEL
 
 
-def plain_stamp(risk_tag: bytes, cost_tag: bytes) -> bytes:
-    return _STAMP.pack(FORMAT, 0, risk_tag, cost_tag)
+def plain_stamp(risk_tag: bytes, cost_tag: bytes, cache_size: int) -> bytes:
+    return _STAMP.pack(FORMAT, 0, risk_tag, cost_tag, cache_size)
 
 
 def require_format(value: bytes) -> None:
@@ -39,6 +39,8 @@ class Standing:
     risk_tag: bytes = NO_MODEL
     """The model of the last scores published."""
     cost_tag: bytes = NO_MODEL
+    cache: bytes = b""
+    """What that risk model worked out then, and can use again."""
     behind: bool = False
     """Something has changed since then without being published."""
     alerts: dict[str, float] = field(default_factory=dict)
@@ -51,17 +53,19 @@ class Standing:
     @classmethod
     def of(cls, value: bytes) -> "Standing":
         require_format(value)
-        _, flags, risk_tag, cost_tag = _STAMP.unpack_from(value)
-        notes = orjson.loads(value[ledger_size(value) :]) if flags & _HAS_NOTES else ()
-        return cls(risk_tag, cost_tag, bool(flags & _BEHIND), *notes)
+        _, flags, risk_tag, cost_tag, cache_size = _STAMP.unpack_from(value)
+        trailer = value[ledger_size(value) :]
+        notes = orjson.loads(trailer[cache_size:]) if flags & _HAS_NOTES else ()
+        return cls(risk_tag, cost_tag, trailer[:cache_size], bool(flags & _BEHIND), *notes)
 
     def wrap(self, ledger: bytes) -> bytes:
-        """The value to store, given a ledger without notes."""
+        """The value to store, given a ledger without a trailer."""
         flags, notes = _BEHIND * self.behind, b""
         if self.alerts or self.holds or self.failures:
             flags |= _HAS_NOTES
             notes = orjson.dumps((self.alerts, self.holds, self.failures), option=orjson.OPT_SORT_KEYS)
-        return _STAMP.pack(FORMAT, flags, self.risk_tag, self.cost_tag) + ledger[STAMP_BYTES:] + notes
+        stamp = _STAMP.pack(FORMAT, flags, self.risk_tag, self.cost_tag, len(self.cache))
+        return b"".join((stamp, ledger[STAMP_BYTES:], self.cache, notes))
 
     def fail(self, event: Change) -> None:
         subject, rank = _subject(event)

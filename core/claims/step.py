@@ -166,7 +166,7 @@ class ClaimsStep(Step[Event]):
                 if standing.failures:
                     due.incomplete_rows.append(len(due.events))
                 if standing.risk_tag not in (NO_MODEL, tags[0]):
-                    due.former_models[len(due.events)] = standing.risk_tag
+                    due.former_models[len(due.events)], standing.cache = standing.risk_tag, b""
                 (standing.risk_tag, standing.cost_tag), standing.behind = tags, False
                 due.events.append(position)
                 touched.append(slot)

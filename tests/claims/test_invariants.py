@@ -24,7 +24,7 @@ def streamed(events, batch_size=1_000):
 
 def assert_equals_from_scratch(partition, events, risk=RISK, cost=COST):
     population, as_of = from_scratch(events)
-    scores = risk.score(population.histories, as_of, np.zeros((len(as_of), 1), np.uint8))
+    scores = risk.score(population.histories, as_of, np.zeros((len(as_of), risk.memo_size), np.uint8))
     amounts = cost.forecast(population.histories, as_of).amounts
     last_scores = {score["patient_id"]: score for score in partition.outputs["risk.scores"]}
     last_costs = {forecast["patient_id"]: forecast for forecast in partition.outputs["cost.forecasts"]}

@@ -4,6 +4,7 @@ import orjson
 import pytest
 
 from core.claims import revisions
+from core.claims.days import day_of
 from core.claims.keys import known_patient
 from core.errors import UserError
 from core.events import Claim, Coverage, Erase, Forget, Member, Rescore
@@ -146,6 +147,20 @@ def test_a_model_that_raises_marks_only_that_patient(partition):
         "scored",
         "incomplete",
     ]
+
+
+@pytest.mark.parametrize("claims", [1, 6, 100], ids=["plain", "alerting", "archived"])
+def test_the_model_gets_back_the_cache_that_it_left(claims):
+    days_in_caches = []
+
+    class Watched(ToyRisk):
+        def note_cache(self, cache, day):
+            days_in_caches.append(int.from_bytes(cache[1:]))
+            super().note_cache(cache, day)
+
+    history = [claim(number, number * 20) for number in range(claims)]
+    Partition(toy_step(Watched())).feed(history).feed([claim(-1, 0, backfill=True), rescore(3_000)], 1)
+    assert days_in_caches[-1] == day_of(history[-1].service_date)
 
 
 def test_state_from_a_later_release_stops_the_worker(partition):
