@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import ROOT, Row, peer_python, side_by_side
+from benchmarks.measure import ROOT, SHARED_DATA, Row, peer_python, side_by_side
 
 RECORDS = 10_000
-PEERS = ["pyx12==4.0.0", "hl7lw==0.1.2", "orjson"]
+PEERS = ["pyx12==4.0.0", "hl7lw==0.1.2", "hl7==0.4.5", "orjson"]
 CODES = ["E119", "I10", "J449", "N1831", "I509", "F329", "M545", "E785", "K219", "Z7984", "R079", "G4733"]
+BLUE_BUTTON = SHARED_DATA / "feeds" / "fhir" / "bluebutton_eob_bundle.json"
 TERMS = "http://terminology.hl7.org/CodeSystem/"
 
 _TIMED = """
@@ -49,6 +50,10 @@ for message in open(sys.argv[1], newline="\\n"):
     count += bool(parser.parse_message(message[:-1]).segments)
 """,
 )
+_PYTHON_HL7 = (
+    "import hl7",
+    "count = sum(bool(hl7.parse(message)) for message in open(sys.argv[1], newline='\\n'))",
+)
 _ORJSON = ("import orjson", "count = sum(bool(orjson.loads(line)) for line in open(sys.argv[1], 'rb'))")
 _JSON = ("import json", "count = len(json.load(open(sys.argv[1]))['entry'])")
 
@@ -66,8 +71,9 @@ def _x12(count: int) -> Iterator[str]:
     yield "GS*HC*A*B*20250102*0800*1*X*005010X222A1~ST*837*0001*005010X222A1~BHT*0019*00*1*20250102*0800*CH~"
     yield "HL*1**20*1~NM1*85*2*HILL CLINIC*****XX*1700000008~"
     for number, patient, day, codes in _visits(count):
+        served = day.replace("-", "")
         lines = (
-            f"LX*{line}~SV1*HC:9921{line}*40*UN*1***1:2~DTP*472*D8*{day.replace('-', '')}~REF*6R*{number}-{line}~"
+            f"LX*{line}~SV1*HC:9921{line}*40*UN*1***1:2~DTP*472*D8*{served}~REF*6R*{number}-{line}~"
             for line in (1, 2, 3)
         )
         yield (
@@ -85,7 +91,7 @@ def _hl7(count: int) -> Iterator[str]:
         body = [f"DG1|{place}||{code}^Diagnosis^I10|||F" for place, code in enumerate(codes, 1)]
         if number % 2:
             body = [f"OBR|1|O{number}|F{number}|24323-8^Metabolic panel^LN|||{time}"] + [
-                f"OBX|{test}|NM|234{test}-7^Test {test}^LN||{number % 97}.{test}|mmol/L|3.9-5.5|H|||F|||{time}"
+                f"OBX|{test}|NM|234{test}-7^Test^LN||{number % 97}.{test}|mmol/L|3.9-5.5|H|||F|||{time}"
                 for test in range(1, 9)
             ]
         segments = [
@@ -152,13 +158,23 @@ def _bundle(count: int) -> Iterator[str]:
     yield "]}"
 
 
-INPUTS: dict[str, tuple[Callable[[int], Iterator[str]], str, tuple[str, str]]] = {
-    "x12": (_x12, "pyx12 X12Reader", _PYX12),
-    "hl7": (_hl7, "hl7lw", _HL7LW),
-    "fhir-eobs": (partial(_resources, "ExplanationOfBenefit"), "orjson", _ORJSON),
-    "fhir-claims": (partial(_resources, "Claim"), "orjson", _ORJSON),
-    "fhir-bundle": (_bundle, "json.load", _JSON),
+def _blue_button(count: int) -> Iterator[str]:
+    """The public sample's ten claims, over and over under new ids."""
+    page = json.loads(BLUE_BUTTON.read_text())
+    for number in range(count):
+        resource = page["entry"][number % len(page["entry"])]["resource"]
+        yield json.dumps(resource | {"id": str(number)}, separators=(",", ":")) + "\n"
+
+
+INPUTS: dict[str, tuple[Callable[[int], Iterator[str]], dict[str, tuple[str, str]]]] = {
+    "x12": (_x12, {"pyx12 X12Reader": _PYX12}),
+    "hl7": (_hl7, {"python-hl7": _PYTHON_HL7, "hl7lw (fields only)": _HL7LW}),
+    "fhir-eobs": (partial(_resources, "ExplanationOfBenefit"), {"orjson": _ORJSON}),
+    "fhir-claims": (partial(_resources, "Claim"), {"orjson": _ORJSON}),
+    "fhir-bundle": (_bundle, {"json.load": _JSON}),
 }
+if BLUE_BUTTON.exists():
+    INPUTS["fhir-blue-button"] = _blue_button, {"orjson": _ORJSON}
 
 
 def _measure(python: Path | str, program: tuple[str, str], path: Path, count: int) -> tuple[float, float]:
@@ -188,16 +204,11 @@ def run() -> list[Row]:
     peers = peer_python("formats", PEERS)
     rows = []
     for name, path in _files(RECORDS, []):
-        _, peer, program = INPUTS[name]
-        contenders = {
-            "ours": partial(_microseconds, sys.executable, _OURS, path),
-            "theirs": partial(_microseconds, peers, program, path),
-        }
-        costs = side_by_side(contenders, repeats=3)
+        parsers = INPUTS[name][1]
+        contenders = {peer: partial(_microseconds, peers, parsers[peer], path) for peer in parsers}
+        costs = side_by_side({"ours": partial(_microseconds, sys.executable, _OURS, path), **contenders}, 3)
         work = f"{name}, {RECORDS:,} records"
-        rows.append(
-            Row(work, peer, "µs a record", costs["ours"], costs["theirs"], 1 / 2, "the peer only parses")
-        )
+        rows += [Row(work, peer, "µs a record", costs["ours"], costs[peer], goal=1 / 2) for peer in parsers]
     return rows
 
 
@@ -205,6 +216,5 @@ if __name__ == "__main__":
     size = int(sys.argv[1])
     for input_name, input_path in _files(size, sys.argv[2:]):
         cost, memory = _measure(sys.executable, _OURS, input_path, size)
-        print(
-            f"{input_name}: {input_path.stat().st_size / 1e6:,.0f} MB, {cost:.0f} µs a record, peak {memory:.0f} MB"
-        )
+        megabytes = input_path.stat().st_size / 1e6
+        print(f"{input_name}: {megabytes:,.0f} MB, {cost:.0f} µs a record, peak {memory:.0f} MB", flush=True)

@@ -8,6 +8,8 @@ SECOND_BITS = 33
 FINAL_VERSION = 2**53 - 1
 """Of a void that nothing may undo, since another record has taken its place."""
 
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_UNZONED_EPOCH = _EPOCH.replace(tzinfo=None)
 _CENT = Decimal("0.01")
 
 
@@ -26,20 +28,18 @@ def _day(text: str) -> dt.date | None:
 
 
 def seconds(text: str) -> int:
-    """Seconds since 1970, below `2**SECOND_BITS`, for ordering versions. 0 if there is no date.
+    """Seconds since 1970, below `2**SECOND_BITS`, for ordering versions. 0 if it is not such a time.
 
     A time with no zone is read as UTC, so that the result does not depend on the machine.
     """
-    day = day_written(text)
-    if day is None:
-        return 0
     try:
-        moment = dt.datetime.fromisoformat(text if text[4] == "-" else f"{text[:8]}T{text[8:]}")
+        moment = dt.datetime.fromisoformat(text if text[4:5] == "-" else f"{text[:8]}T{text[8:]}")
     except ValueError:
+        if (day := day_written(text)) is None:
+            return 0
         moment = dt.datetime.combine(day, dt.time())
-    if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=dt.UTC)
-    return min(max(int(moment.timestamp()), 0), 2**SECOND_BITS - 1)
+    since = int((moment - (_EPOCH if moment.tzinfo else _UNZONED_EPOCH)).total_seconds())
+    return since if 0 <= since < 1 << SECOND_BITS else 0
 
 
 def cents(amount: Decimal | str) -> float:

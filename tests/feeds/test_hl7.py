@@ -172,6 +172,10 @@ def test_a_damaged_header_does_not_give_its_segments_to_the_last_patient():
     assert "MSH" in reading.refused
 
 
+def test_indented_segments_are_read():
+    assert Reading((ADMISSION + RESULTS).replace("\r", "\n  ")).events == Reading(ADMISSION + RESULTS).events
+
+
 def test_a_message_may_declare_its_character_set():
     text = document("T02", "D1", "Fièvre")
     assert "--encoding" in Reading(text.encode("latin-1")).refused

@@ -1,6 +1,6 @@
 """What a Claim or an ExplanationOfBenefit says was charged and paid."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from core.feeds.fhir.resources import (
@@ -13,14 +13,27 @@ from core.feeds.fhir.resources import (
 )
 from core.feeds.stamps import cents
 
+_BLUE_BUTTON = "https://bluebutton.cms.gov/resources/variables/"
+_UNRANKED = 9
+
+
+def _ranked(*groups: Sequence[str]) -> dict[str, int]:
+    return {
+        base + code: rank
+        for rank, group in enumerate(groups)
+        for code in group
+        for base in ("", _BLUE_BUTTON)
+    }
+
+
 # Each is tried in turn. Blue Button's own variables come first, because it files several different
 # amounts under the standard's `submitted` and `benefit`. Codes in one group add up.
-_CHARGES = (
+_CHARGES = _ranked(
     ("clm_tot_chrg_amt", "line_sbmtd_chrg_amt", "rev_cntr_tot_chrg_amt"),
     ("submitted", "submittedamount"),
     ("tot_rx_cst_amt", "drugcost"),
 )
-_PAYMENTS = (
+_PAYMENTS = _ranked(
     ("line_nch_pmt_amt", "rev_cntr_pmt_amt_amt", "cvrd_d_plan_pd_amt", "ncvrd_plan_pd_amt"),
     ("benefit", "paymentamount"),
     ("paidtoprovider", "paidtopatient"),
@@ -64,22 +77,26 @@ def is_denied(claim: ExplanationOfBenefit) -> bool:
     return claim.payment.type.has("denied") or is_coded(claim.outcome, "error")
 
 
-def _sum_of_lines(claim: Claim, groups: Sequence[Sequence[str]]) -> Decimal | None:
+def _sum_of_lines(claim: Claim, ranks: Mapping[str, int]) -> Decimal | None:
     """Revenue code 0001 is the total of the other lines."""
     lines = [item for item in claim.item if not item.revenue.has(_TOTAL_LINE)] or claim.item
-    return _sum(_pick(decode_adjudications(item.adjudication), groups) for item in lines)
+    return _sum(_pick(decode_adjudications(item.adjudication), ranks) for item in lines)
 
 
-def _pick(amounts: Sequence[Adjudication], groups: Sequence[Sequence[str]]) -> Decimal | None:
-    for group in groups:
-        found = _sum(
-            each.amount.value
-            for each in amounts
-            if any(coding.code.rpartition("/")[2] in group for coding in each.category.coding)
-        )
-        if found is not None:
-            return found
-    return None
+def _pick(amounts: Sequence[Adjudication], ranks: Mapping[str, int]) -> Decimal | None:
+    """The sum of the amounts whose category has the best rank."""
+    best, total = _UNRANKED, None
+    for each in amounts:
+        rank = _UNRANKED
+        for coding in each.category.coding:
+            if coding.code in ranks:
+                rank = min(rank, ranks[coding.code])
+        if rank < _UNRANKED and (value := each.amount.value) is not None:
+            if total is None or rank < best:
+                best, total = rank, value
+            elif rank == best:
+                total += value
+    return total
 
 
 def _sum(amounts: Iterable[Decimal | None]) -> Decimal | None:

@@ -66,7 +66,7 @@ class Claims:
         claim_id, billed = self._references.safe(own_id(claim, place)), None
         if not claim_id:
             raise RefusedError("the claim has neither an id nor an identifier")
-        names = [claim_id, *(each.value for each in claim.identifier)]
+        names = {claim_id, *[each.value for each in claim.identifier]}
         void = claim.status in _WITHDRAWN or any(
             each.relationship.has("replacedby") for each in claim.related
         )
@@ -207,17 +207,22 @@ class Claims:
         )
 
 
-@lru_cache(maxsize=20_000)
 def _best_coding(concept: Concept) -> tuple[Label, str] | None:
     """The codings of one concept are translations of each other."""
-    stated = [
-        (coding.system.lower().rstrip("/"), coding.code) for coding in concept.coding if coding.code.strip()
-    ]
-    for label, names in _LABELS_BY_PREFERENCE.items():
-        for system, code in stated:
-            if last_id(system) in names:
-                return label, code
-    return ("other", stated[0][1]) if stated else None
+    best = None
+    for coding in concept.coding:
+        rank, label = _ranked_label(coding.system)
+        if coding.code.strip() and (best is None or rank < best[0]):
+            best = rank, label, coding.code
+    return best and best[1:]
+
+
+@lru_cache(maxsize=100)
+def _ranked_label(system: str) -> tuple[int, Label]:
+    for rank, (label, names) in enumerate(_LABELS_BY_PREFERENCE.items()):
+        if last_id(system.lower()) in names:
+            return rank, label
+    return len(_LABELS_BY_PREFERENCE), "other"
 
 
 def _is_principal(kinds: tuple[Concept, ...]) -> bool:
@@ -259,14 +264,20 @@ def _received_day(claim: Claim, served: dt.date | None) -> dt.date | None:
 
 
 def _setting(claim: Claim) -> events.ClaimSetting | None:
-    sub_types = (claim.sub_type,) if isinstance(claim.sub_type, Concept) else claim.sub_type
-    kinds = [coding.code.lower() for concept in (claim.type, *sub_types) for coding in concept.coding]
-    if "pharmacy" in kinds or "pde" in kinds:
+    is_pharmacy, facility = _kind(claim.type, claim.sub_type)
+    if is_pharmacy:
         return "pharmacy"
-    bills = [_FACILITY_OF_KIND[kind] for kind in kinds if kind in _FACILITY_OF_KIND]
-    bills += [c.code[-3:-1] for each in sub_types for c in each.coding if "bill" in c.system.lower()]
-    if bills:
-        revenue_codes = (coding.code for item in claim.item for coding in item.revenue.coding)
-        return setting_of_bill(bills[0], revenue_codes)
+    if facility:
+        return setting_of_bill(facility, (code.code for item in claim.item for code in item.revenue.coding))
     places = (coding.code for item in claim.item for coding in item.location_codeable_concept.coding)
     return setting_of_place(next(places, ""))
+
+
+@lru_cache(maxsize=1_000)
+def _kind(type: Concept, sub_type: Concept | tuple[Concept, ...]) -> tuple[bool, str]:
+    """Whether it is a pharmacy's claim, and the facility code of its type of bill."""
+    details = (sub_type,) if isinstance(sub_type, Concept) else sub_type
+    kinds = [coding.code.lower() for concept in (type, *details) for coding in concept.coding]
+    facilities = [_FACILITY_OF_KIND[kind] for kind in kinds if kind in _FACILITY_OF_KIND]
+    facilities += [c.code[-3:-1] for each in details for c in each.coding if "bill" in c.system.lower()]
+    return "pharmacy" in kinds or "pde" in kinds, next(iter(facilities), "")

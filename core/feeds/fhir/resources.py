@@ -22,7 +22,7 @@ class Concept(Element):
     coding: tuple[Coding, ...] = ()
 
     def has(self, *codes: str) -> bool:
-        return any(coding.code in codes for coding in self.coding)
+        return bool(self.coding) and any(coding.code in codes for coding in self.coding)
 
 
 class Identifier(Element):

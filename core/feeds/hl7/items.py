@@ -4,10 +4,11 @@ import base64
 import datetime as dt
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from core.events import System
-from core.feeds.hl7.messages import ABSENT, Message, Segment
+from core.feeds.hl7.messages import ABSENT, Message, Segment, Syntax
 from core.feeds.records import Record, Remark
 from core.feeds.stamps import SECOND_BITS
 from core.feeds.stated_codes import Label, settle_codes
@@ -39,7 +40,8 @@ _TEXT_TYPES = frozenset({"TX", "FT", "ST", "ED", "RP"})
 _SHORTEST_REPORT = 80
 # From what was asked for to what was given, each with the field that names the drug.
 _DRUG_FIELDS = {"RXO": 1, "RXE": 2, "RXG": 4, "RXD": 2, "RXA": 5}
-_NUMBER = r"-?\d*\.?\d+"
+_BLANKS = [""] * 9
+_NUMBER = r"-?(?:\d+(?:\.\d+)?|\.\d+)"
 _RANGE = re.compile(rf"({_NUMBER})\s*-\s*({_NUMBER})|<=?\s*({_NUMBER})|>=?\s*({_NUMBER})")
 
 
@@ -142,21 +144,16 @@ class Items:
                 if all(value(each, 11) in _WITHDRAWN for each in observations):
                     status = "D"
                 if report or status in _WITHDRAWN:
-                    self.reports.append({"id": name, "text": report, **self._versioned(status)})
+                    self.reports.append({"id": name, "text": report, **_versioned(status, self._sent)})
                 observations = []
         if imaging:
             study = {"id": name, "location": test, "report": report or None}
-            self.radiology.append(study | self._versioned(status if report or status in _WITHDRAWN else "P"))
+            self.radiology.append(
+                study | _versioned(status if report or status in _WITHDRAWN else "P", self._sent)
+            )
         seen: dict[str, int] = {}
         for observation in observations:
             self._add_result(observation, name, test, cancelled, seen)
-
-    def _versioned(self, status: str) -> Item:
-        """A final result outranks a preliminary one, whichever was sent later."""
-        void = status in _WITHDRAWN
-        rank = 2 if void else int(status in _CORRECTED)
-        version = ((status not in _PRELIMINARY) << SECOND_BITS | self._sent) * 4 + rank
-        return {"version": version, "status": "void" if void else "active"}
 
     def _add_result(
         self, segment: Segment, order: str, panel: str, cancelled: bool, seen: dict[str, int]
@@ -175,24 +172,13 @@ class Items:
             return
         if status in _PRELIMINARY:
             self._notes.append(Remark("preliminary results, kept until a final one replaces them"))
-        code, name = value(segment, 3), value(segment, 3, 2)
+        _, _, _, identifier, part, _, unit, normal, flag = (segment + _BLANKS)[:9]
+        code, test = _test(self._syntax, identifier[:500], unit[:100], normal[:100], flag[:100])
         # With no order, only its time tells one reading of a vital sign from the next.
-        key = f"{order}:{code or name}:{segment.field(4)}{value(segment, 14) if order[0] == ':' else ''}"
+        key = f"{order}:{code}:{part}{value(segment, 14) if order[0] == ':' else ''}"
         repeat = seen[key] = seen.get(key, 0) + 1
-        limits = _RANGE.match(segment.field(7).strip())
-        self.labs.append(
-            {
-                "id": f"{key}:{repeat}"[-200:],
-                "lab_name": panel or None,
-                "name": name or code,
-                "value": result or None,
-                "unit": value(segment, 6) or None,
-                "ref_low": limits and (limits[1] or limits[4]),
-                "ref_high": limits and (limits[2] or limits[3]),
-                "flag": value(segment, 8) or None,
-                **self._versioned(status),
-            }
-        )
+        own = {"id": f"{key}:{repeat}"[-200:], "lab_name": panel or None, "value": result or None}
+        self.labs.append({**own, **test, **_versioned(status, self._sent)})
 
     def _add_drug(self, order: Order, cancelled: bool) -> None:
         """The pharmacy's product (RXE) outranks the one that was asked for (RXO)."""
@@ -255,3 +241,27 @@ _ATTACHMENT = Remark("attachments and links left out, since they are not plain t
 
 def _label(name: str) -> Label:
     return _LABELS.get(name.upper().replace("-", "").replace(" ", ""), "other")
+
+
+@lru_cache(maxsize=16)
+def _versioned(status: str, sent: int) -> Item:
+    """A final result outranks a preliminary one, whichever was sent later. Do not change the result."""
+    void = status in _WITHDRAWN
+    rank = 2 if void else int(status in _CORRECTED)
+    version = ((status not in _PRELIMINARY) << SECOND_BITS | sent) * 4 + rank
+    return {"version": version, "status": "void" if void else "active"}
+
+
+@lru_cache(maxsize=4_000)
+def _test(syntax: Syntax, identifier: str, unit: str, normal: str, flag: str) -> tuple[str, Item]:
+    """A test's code, and the fields of a result that repeat from patient to patient."""
+    fields = Segment([identifier, unit, flag])
+    code, name = syntax.value(fields, 0), syntax.value(fields, 0, 2)
+    limits = _RANGE.match(normal.strip())
+    return code or name, {
+        "name": name or code,
+        "unit": syntax.value(fields, 1) or None,
+        "ref_low": limits and (limits[1] or limits[4]),
+        "ref_high": limits and (limits[2] or limits[3]),
+        "flag": syntax.value(fields, 2) or None,
+    }

@@ -20,7 +20,8 @@ _CHUNK = 1 << 16
 _FRAMING = "\x0b\x1c\ufeff\x1a"
 _MESSAGE_START = re.compile(r"MSH([^\w\s])[^\w\s]{2,6}\1")
 _GLUED_START = re.compile(r"(?<=[^\n])[\x0b\ufeff](?=MSH)")
-_SEGMENT_NAME = re.compile(r"[A-Z][A-Z0-9]{2}")
+_INDENT = re.compile(r"^[ \t]+(?=[A-Z][A-Z0-9]{2}\|)", re.M)
+_is_segment_name = lru_cache(maxsize=256)(re.compile(r"[A-Z][A-Z0-9]{2}").match)
 _LINE_BREAK = re.compile(r"\.(br|sp|ce)\s*\d*", re.I)
 _FORMATTING = re.compile(r"[HN]|\.(in|ti|sk|fi|nf)\s*[-+]?\d*|[CM][0-9A-F]{4,6}")
 _HEX = re.compile(r"X([0-9A-Fa-f]{2})+")
@@ -63,8 +64,15 @@ class Syntax:
         """A component of the field's first repetition, trimmed and unescaped."""
         if number >= len(segment) or not (field := segment[number]):
             return ""
-        parts = field.partition(self.repetition)[0].split(self.component, component)
-        return self.text(parts[component - 1].strip()) if component <= len(parts) else ""
+        if self.repetition in field:
+            field = field.partition(self.repetition)[0]
+        if component > 1:
+            parts = field.split(self.component, component)
+            field = parts[component - 1] if component <= len(parts) else ""
+        elif self.component in field:
+            field = field.partition(self.component)[0]
+        field = field.strip()
+        return self.text(field) if self.escape in field or field == '""' else field
 
     def text(self, escaped: str) -> str:
         if self.escape in escaped:
@@ -96,15 +104,18 @@ class Message:
         separator = lines[0][3]
         self.header = Segment(["MSH", separator, *lines[0][4:].split(separator)])
         self.syntax = _syntax(separator + self.header[2])
-        joined: list[list[str]] = []
-        for line in lines[1:]:
-            if line[3:4] == separator and _SEGMENT_NAME.match(line):
-                joined.append([line])
-            elif joined:
+        self.segments: list[Segment] = []
+        spilled: list[str] = []
+        for line in reversed(lines[1:]):
+            if line[3:4] != separator or not _is_segment_name(line[:3]):
                 # A line break that the sender left unescaped in a text.
-                joined[-1].append(line)
-        self.segments = [Segment("\n".join(parts).rstrip("\n").split(separator)) for parts in joined]
-        self.first = {segment[0]: segment for segment in reversed(self.segments)}
+                spilled.append(line)
+                continue
+            if spilled:
+                line, spilled = "\n".join([line, *reversed(spilled)]).rstrip("\n"), []
+            self.segments.append(Segment(line.split(separator)))
+        self.first = {segment[0]: segment for segment in self.segments}
+        self.segments.reverse()
 
 
 def split_messages(text: TextIO) -> Iterator[Message | Record]:
@@ -149,6 +160,8 @@ def _lines(text: TextIO) -> Iterator[str]:
             chunk = _GLUED_START.sub("\n", chunk)
         for mark in _FRAMING:
             chunk = chunk.replace(mark, "")
+        if "\n " in chunk or "\n\t" in chunk or chunk[:1] in " \t":
+            chunk = _INDENT.sub("", chunk)
         yield from chunk.removesuffix("\n").split("\n")
 
 
