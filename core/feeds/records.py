@@ -5,6 +5,7 @@ A reader accounts for each record of its input as `Accepted`, `Skipped` or `Refu
 text, so each is a fixed phrase: it may name a field or an option, never a value from a record.
 """
 
+import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -29,6 +30,8 @@ class ReadOptions:
     sheet: str | None = None
     repeated_amounts: Literal["none", "charged", "both"] | None = None
     """The amounts that a table repeats on each line of a claim. Without it, the layout decides."""
+    table_kind: str | None = None
+    """From the mapping file: what the tables hold, where their columns would mislead."""
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """From the mapping file: the columns that hold a field."""
     values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
@@ -38,6 +41,8 @@ class ReadOptions:
     """The secret of ids that are derived from personal details."""
     own_issuers: tuple[str, ...] = ()
     """Payers and assigning authorities whose patient ids are written bare, as in the user's tables."""
+    last_service_date: dt.date | None = None
+    """A later one is a typing error. The readers of files set it to tomorrow."""
     backfill: bool = False
 
 
@@ -61,6 +66,8 @@ class Refused(NamedTuple):
 
     position: str
     reason: str
+    excerpt: str = ""
+    """Patient data that helps to find the record. For the rejects file alone."""
 
 
 class Remark(NamedTuple):

@@ -41,6 +41,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "mapping": {"type": _FILE, "help": "A TOML file that names a table's columns and words."},
     "id-map": {"type": _FILE, "help": "A table of two columns: a feed's patient id, and the id to use."},
+    "own-issuer": {
+        "multiple": True,
+        "help": "Payer id or assigning authority whose patient ids are written bare, as in your tables.",
+    },
     "id-key": {
         "default": "",
         "show_default": False,
@@ -56,7 +60,8 @@ def read_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_reading(*arguments: Any, **named: Any) -> Any:
         given = {key: named.pop(f"read_{key}") for key in (flag.replace("-", "_") for flag in _OPTIONS)}
         mapping, id_map = given.pop("mapping"), given.pop("id_map")
-        reading = ReadOptions(**{**given, "decimal_mark": _DECIMAL_MARKS[given["decimal_mark"]]})
+        mark, issuers = _DECIMAL_MARKS[given.pop("decimal_mark")], given.pop("own_issuer")
+        reading = ReadOptions(**given, decimal_mark=mark, own_issuers=issuers)
         if mapping or id_map:
             # Brings in the table engine, which `--help` should not wait for.
             from streams.feeds.option_files import load_id_map, load_mapping
@@ -71,3 +76,6 @@ def read_options(command: Callable[..., Any]) -> Callable[..., Any]:
             with_reading
         )
     return with_reading
+
+
+encoding_option = click.option("--encoding", envvar="CHARTSTREAM_ENCODING", **_OPTIONS["encoding"])

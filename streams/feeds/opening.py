@@ -66,7 +66,7 @@ def read_head(path: Path) -> bytes:
         return stream.read(HEAD_BYTES)
 
 
-def open_text(path: Path, options: ReadOptions, *, newline: str | None = None) -> TextIO:
+def open_text(path: Path, options: ReadOptions, *, newline: str | None = None) -> io.TextIOWrapper:
     """Without a byte-order mark and, by default, with every line end as a line feed."""
     encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
     return io.TextIOWrapper(open_bytes(path), encoding, newline=newline)

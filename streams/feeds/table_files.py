@@ -50,6 +50,7 @@ def scan_table(
     options: ReadOptions,
     columns: Collection[str] | None = None,
     refuse: Callable[[Refused], None] | None = None,
+    untrimmed: Collection[str] = (),
 ) -> Iterator[pl.DataFrame]:
     """The table in chunks of bounded size, none of them empty; with `columns`, only those that it has.
 
@@ -63,7 +64,7 @@ def scan_table(
             return
         text = pl.exclude(ROW)
         for chunk in table.chunks(wanted, refuse or _stop):
-            trimmed = chunk.with_columns(text.str.strip_chars())
+            trimmed = chunk.with_columns(pl.exclude(ROW, *untrimmed).str.strip_chars())
             cells = trimmed.with_columns(pl.when(text != "").then(text))
             if len(filled := cells.filter(pl.any_horizontal(text.is_not_null()))):
                 yield filled

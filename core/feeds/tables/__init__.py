@@ -1,0 +1,1 @@
+"""From the rows of any table of claims, members, visits or notes to events."""

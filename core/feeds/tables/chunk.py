@@ -1,0 +1,184 @@
+"""A chunk of a table's text, read field by field, and what the table readers yield."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from core.feeds.cells import ROW, parse_dates, parse_numbers, without_null_words
+from core.feeds.identity import Identities, is_written_as_ssn, plain_name
+from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped
+from core.feeds.tables.layout import Layout
+from core.feeds.tables.names import PERSONAL_COLUMN
+from core.feeds.tables.words import plain_word
+
+FILE = "#file"
+FAULT = "#fault"
+MAX_ID_CHARACTERS = 200
+MAX_AMOUNT = 1e9
+_FIRST_YEAR = 1880
+
+
+class Batch(NamedTuple):
+    """Valid events of one type, a row each, with the id map applied. Columns are the events' fields."""
+
+    type: str
+    events: pl.DataFrame
+
+
+class Taken(NamedTuple):
+    """Rows that went into a batch."""
+
+    rows: int
+
+
+Found = tuple[int, Record | Batch | Taken]
+"""With the number of its file."""
+
+
+class Chunk:
+    """Reading a field gives a value or null for each row, and notes each row's first fault."""
+
+    def __init__(self, cells: pl.DataFrame, layout: Layout, options: ReadOptions, file: int) -> None:
+        self.cells, self.layout, self.options, self._file = cells, layout, options, file
+        self.remarks: list[Remark] = []
+        self._faults = self.nothing(pl.String)
+
+    def nothing(self, dtype: type[pl.DataType]) -> pl.Series:
+        return pl.Series(dtype=dtype).clear(len(self.cells))
+
+    def refuse(self, rows: pl.Series, reason: str) -> None:
+        if rows.any():
+            self._faults = self._faults.set((rows & self._faults.is_null()).fill_null(False), reason)
+
+    def remark(self, rows: pl.Series, reason: str) -> None:
+        if times := rows.sum():
+            self.remarks.append(Remark(reason, int(times)))
+
+    def text(self, field: str) -> pl.Series:
+        """From the first of the field's columns that is not empty."""
+        columns = [without_null_words(self.cells[name]) for name in self.layout.columns_of(field)]
+        if len(columns) > 1:
+            return pl.DataFrame(columns).select(pl.coalesce(pl.all())).to_series()
+        return columns[0] if columns else self.nothing(pl.String)
+
+    def id(self, field: str) -> pl.Series:
+        """The field's columns, joined. Names, birth dates and social security numbers are hashed."""
+        columns = self.layout.columns_of(field, *(["dependant"] if field == "patient_id" else []))
+        if not columns:
+            return self.nothing(pl.String)
+        parts = pl.DataFrame([self._id_part(name, field) for name in columns])
+        present = pl.all_horizontal(pl.col(self.layout.columns_of(field)).is_not_null())
+        ids = parts.select(pl.when(present).then(pl.concat_str(pl.all(), separator=":", ignore_nulls=True)))
+        joined = ids.to_series()
+        self.refuse(
+            joined.str.len_chars() > MAX_ID_CHARACTERS, f"{field}: over {MAX_ID_CHARACTERS} characters"
+        )
+        return joined
+
+    def _id_part(self, column: str, field: str) -> pl.Series:
+        cells = without_null_words(self.cells[column])
+        rounded = cells.str.contains(r"^\d[.,]\d+[eE]\+\d\d$")
+        self.refuse(rounded, f"{field}: rounded by a spreadsheet, like 1.2E+15; export the column as text")
+        if field != "patient_id":
+            return cells
+        if PERSONAL_COLUMN.search(column):
+            if "birth" in column or "dob" in column:
+                cells = parse_dates(cells, self.options, short_years=False).cast(pl.String)
+            personal = cells.drop_nulls().unique().to_list()
+        else:
+            dashed = cells.filter(cells.str.contains(r"\d{3}-\d\d-\d{4}")).unique()
+            personal = [text for text in dashed if is_written_as_ssn(text)]
+        personal = [text for text in personal if text not in self.options.id_map]
+        hidden = Identities(self.options).hidden
+        return cells.replace(personal, [hidden(plain_name(text)) for text in personal]) if personal else cells
+
+    def patient_id(self) -> pl.Series:
+        """After the id map, which a Batch must have had and an Accepted must not."""
+        ids = self.id("patient_id")
+        known = self.options.id_map
+        moved = [old for old in ids.unique() if old in known] if known else []
+        return ids.replace(moved, [known[old] for old in moved]) if moved else ids
+
+    def date(self, field: str) -> pl.Series:
+        if not self.layout.has(field):
+            return self.nothing(pl.Date)
+        cells = self.text(field)
+        birth = field == "birth_date"
+        dates = parse_dates(cells, self.options, short_years=not birth)
+        # Warehouses write the year 1 or 0000-00-00 for no date.
+        blank = (dates.dt.year() < _FIRST_YEAR).fill_null(False) | cells.str.contains(r"^[0/.-]+$")
+        wanted = "a date with a four-digit year" if birth else "a date"
+        self.refuse(cells.is_not_null() & dates.is_null() & ~blank, f"{field}: not {wanted}")
+        return dates.set(blank.fill_null(False), None) if blank.any() else dates
+
+    def amount(self, field: str) -> pl.Series:
+        cells = self.text(field)
+        amounts = parse_numbers(cells, self.options)
+        self.refuse(cells.is_not_null() & amounts.is_null(), f"{field}: not an amount")
+        self.refuse(amounts.abs() > MAX_AMOUNT, f"{field}: over {MAX_AMOUNT:,.0f}")
+        return amounts
+
+    def whole_number(self, field: str) -> pl.Series:
+        cells = self.text(field)
+        numbers = cells.str.extract(r"^(\d{1,15})(?:[.,]0+)?$").cast(pl.Int64)
+        self.refuse(cells.is_not_null() & numbers.is_null(), f"{field}: not a whole number")
+        return numbers
+
+    def word(self, field: str, vocabulary: Mapping[str, str]) -> pl.Series:
+        """The meaning of each cell, through the mapping file first; null if it has none."""
+        if not self.layout.has(field):
+            return self.nothing(pl.String)
+        cells, own = self.text(field), self.options.values.get(field, {})
+        spellings = cells.drop_nulls().unique()
+        meanings = [vocabulary.get(own.get(word, word)) for word in map(plain_word, spellings)]
+        return cells.replace_strict(spellings, pl.Series(meanings, dtype=pl.String), default=None)
+
+    def known_word(self, field: str, vocabulary: Mapping[str, str], *, needed: bool = False) -> pl.Series:
+        """As `word`, but one with no meaning is remarked on or, if `needed`, refuses its row."""
+        meanings = self.word(field, vocabulary)
+        unknown = self.text(field).is_not_null() & meanings.is_null()
+        reason = f"{field}: a word with no known meaning; explain it under [values.{field}] in --mapping"
+        (self.refuse if needed else self.remark)(unknown, reason)
+        return meanings
+
+    def rows(self, **fields: pl.Series) -> pl.DataFrame:
+        """The fields, beside each row's place and fault."""
+        frame = pl.DataFrame({**fields, ROW: self.cells[ROW], FAULT: self._faults})
+        return frame.with_columns(pl.lit(self._file, pl.Int64).alias(FILE))
+
+
+def refusals(rows: pl.DataFrame) -> Iterator[Found]:
+    ids = [name + "=" + pl.col(name) for name in ("patient_id", "claim_id", "txn", "note_id") if name in rows]
+    excerpt = pl.concat_str(ids, separator=" ", ignore_nulls=True)
+    refused = rows.filter(pl.col(FAULT).is_not_null()).select(FILE, ROW, FAULT, excerpt)
+    for file, row, reason, named in refused.iter_rows():
+        yield file, Refused(f"row {row}", reason, named)
+
+
+def skips(rows: pl.DataFrame, reason: str) -> Iterator[Found]:
+    for file, first, count in rows.group_by(FILE).agg(pl.col(ROW).min(), pl.len()).iter_rows():
+        yield file, Skipped(f"row {first}", reason, count)
+
+
+def takings(rows: pl.DataFrame) -> Iterator[Found]:
+    for file, count in rows.group_by(FILE).len().iter_rows():
+        yield file, Taken(count)
+
+
+def remarks(rows: pl.DataFrame, where: pl.Expr, reason: str) -> Iterator[Found]:
+    for file, count in rows.select(pl.col(FILE).filter(where)).group_by(FILE).len().iter_rows():
+        yield file, Remark(reason, count)
+
+
+def add_fault(where: pl.Expr, reason: str) -> pl.Expr:
+    return pl.coalesce(FAULT, pl.when(where).then(pl.lit(reason))).alias(FAULT)
+
+
+def refuse_shared_ids(rows: pl.DataFrame) -> pl.DataFrame:
+    """A family under the subscriber's id must not become one patient. A slip of day or month passes."""
+    born = pl.col("birth_date").dt.year()
+    if rows["birth_date"].null_count() == len(rows):
+        return rows
+    reason = "patient_id: shared by people born in different years; join more columns to it with --mapping"
+    return rows.with_columns(add_fault((born.max() != born.min()).over("patient_id"), reason))

@@ -1,0 +1,119 @@
+"""Each row of a table of claims on its own: its fields, typed, and its first fault."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from core.feeds.care_settings import EMERGENCY_REVENUE_CODES, SETTING_OF_BILL, SETTING_OF_PLACE
+from core.feeds.cells import ROW
+from core.feeds.tables import words
+from core.feeds.tables.chunk import Chunk
+from core.feeds.tables.codes import stated_codes
+from core.feeds.tables.layout import is_diagnosis_table
+
+_NO_DENIAL = r"(?i)^(0+|no|false)$"
+# Of Medicare's carrier codes, 1 to 9, A and B say who was paid; the others say why nobody was.
+_CARRIER_PAID = r"(?i)^0?[1-9AB]$"
+
+
+def read_claim_rows(chunk: Chunk) -> pl.DataFrame:
+    layout = chunk.layout
+    patient_id, service_date = chunk.patient_id(), chunk.date("service_date")
+    claim_id = chunk.id("claim_id")
+    if layout.has("patient_id"):
+        chunk.refuse(patient_id.is_null(), "patient_id: empty")
+    else:
+        chunk.refuse(claim_id.is_null(), "claim_id: empty")
+    bill_type = chunk.text("bill_type").str.replace(r"^0(...)$", "$1")
+    paid, charged = (
+        chunk.amount(field if layout.has(field) else f"total_{field}") for field in ("paid", "charged")
+    )
+    status = _status(chunk, bill_type)
+    denied = _denied(chunk)
+    chunk.remark(denied, "denied rows: their diagnoses count, and their payment is 0")
+    rows = chunk.rows(
+        patient_id=patient_id,
+        claim_id=claim_id,
+        original_claim_id=chunk.id("original_claim_id"),
+        line=chunk.text("line").str.strip_chars_start("0"),
+        version=chunk.whole_number("version"),
+        status=status,
+        service_date=service_date,
+        received_date=chunk.date("received_date"),
+        stamp=chunk.date("stamp"),
+        **stated_codes(chunk),
+        setting=_setting(chunk, bill_type),
+        form=chunk.word("claim_type", words.FORMS),
+        paid=paid.set(denied, 0.0),
+        charged=charged,
+        sex=chunk.known_word("sex", words.SEXES),
+        birth_date=chunk.date("birth_date"),
+        provider=chunk.text("provider"),
+        procedure=chunk.text("procedure"),
+        digest=_digest(chunk),
+    )
+    # A reversal is marked as one, or takes back its charge. Its amounts are negative from here on.
+    reversal = (pl.col("status") == "reversal") | (
+        (pl.col("charged") < 0) & (pl.col("paid").fill_null(0) <= 0)
+    )
+    reversal = reversal.fill_null(False) & (pl.col("status") != "void")
+    return rows.with_columns(
+        pl.when(reversal).then(-pl.col("paid", "charged").abs()).otherwise(pl.col("paid", "charged")),
+        reversal=reversal,
+        layout=pl.lit(hash(tuple(layout.columns)), pl.Int64),
+        codes_only=is_diagnosis_table(layout),
+        paid_is_total=not layout.has("paid"),
+        charged_is_total=not layout.has("charged"),
+        one_code_a_row=len(layout.columns_of("codes")) == 1 and not layout.has("line", "procedure"),
+    )
+
+
+def _digest(chunk: Chunk) -> pl.Series:
+    """Equal for rows that repeat each other. A saved data frame's index does not tell them apart."""
+    return chunk.cells.select(pl.exclude(ROW, "^unnamed_.*$")).hash_rows()
+
+
+def _status(chunk: Chunk, bill_type: pl.Series) -> pl.Series:
+    signs = pl.DataFrame(
+        {
+            "adjustment": chunk.word("adjustment_code", words.CCLF_ADJUSTMENTS),
+            # An unknown word may mean void, so the row is refused.
+            "status": chunk.known_word("status", words.STATUSES, needed=True),
+            "frequency": chunk.word("frequency", words.FREQUENCIES),
+            "bill": bill_type.str.slice(2).replace_strict(words.FREQUENCIES, default=None),
+        }
+    )
+    stated = (
+        pl.when(pl.any_horizontal(pl.all() == status)).then(pl.lit(status))
+        for status in ("reversal", "void", "replacement")
+    )
+    return signs.select(pl.coalesce(*stated, pl.lit("active"))).to_series()
+
+
+def _denied(chunk: Chunk) -> pl.Series:
+    denied = (
+        (chunk.word("status", words.STATUSES) == "denied")
+        | ~chunk.text("denial_code").str.contains(_NO_DENIAL)
+        | ~chunk.text("carrier_payment_code").str.contains(_CARRIER_PAID)
+    )
+    return denied.fill_null(False)
+
+
+def _setting(chunk: Chunk, bill_type: pl.Series) -> pl.Series:
+    def lookup(codes: pl.Series, settings: Mapping[str, str]) -> pl.Series:
+        return codes.replace_strict(settings, default="other").set(codes.is_null(), None)
+
+    stated = chunk.known_word("setting", words.CLAIM_SETTINGS)
+    if not chunk.layout.has("bill_type", "place_of_service", "claim_type"):
+        return stated
+    billed = lookup(bill_type.str.head(2), SETTING_OF_BILL)
+    emergency = (billed == "outpatient") & chunk.text("revenue_code").str.zfill(4).is_in(
+        EMERGENCY_REVENUE_CODES
+    )
+    signs = {
+        "stated": stated,
+        "billed": billed.set(emergency.fill_null(False), "emergency"),
+        "place": lookup(chunk.text("place_of_service").str.zfill(2), SETTING_OF_PLACE),
+        "type": chunk.word("claim_type", words.CLAIM_SETTINGS),
+    }
+    return pl.DataFrame(signs).select(pl.coalesce(pl.all())).to_series()

@@ -1,0 +1,172 @@
+"""From all the rows of some patients to their claims."""
+
+from collections.abc import Generator, Iterator
+
+import polars as pl
+
+from core.events import MAX_CODES
+from core.feeds.event_lines import FUTURE_SERVICE_DATE
+from core.feeds.records import ReadOptions
+from core.feeds.tables.chunk import (
+    FAULT,
+    FILE,
+    MAX_AMOUNT,
+    Batch,
+    Found,
+    add_fault,
+    refusals,
+    refuse_shared_ids,
+    remarks,
+    skips,
+    takings,
+)
+from core.feeds.tables.claim_ids import derive_claim_ids, follow_originals
+from core.feeds.tables.codes import gather_codes
+from core.feeds.tables.events import CLAIM_SCHEMA, version_of
+from core.feeds.tables.reversals import NEGATIVE, cancel_claims, cancel_lines
+
+_VOID = pl.col("status") == "void"
+_SETTINGS_BY_WEIGHT = pl.Enum(["other", "pharmacy", "office", "outpatient", "emergency", "inpatient"])
+
+
+def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]:
+    """Takes rows in the order of their files. Accounts for each, and gives each version of a claim once."""
+    rows = yield from derive_claim_ids(refuse_shared_ids(rows))
+    rows = _number_claims(follow_originals(rows))
+    rows = yield from _without_faulty_claims(rows, options)
+    rows = yield from _without_repeats(rows)
+    rows = cancel_lines(rows)
+    live = rows.filter(~pl.col("cancelled") | pl.col("cancelled").all().over("claim"))
+    codes = yield from gather_codes(live, "claim", options.system)
+    claims = yield from _add_up(live, options)
+    claims = claims.join(codes, on="claim", how="left", maintain_order="left")
+    too_much = (pl.col("codes").list.len() > MAX_CODES) | pl.any_horizontal(
+        pl.col("paid", "charged").abs() > MAX_AMOUNT
+    )
+    if len(excessive := claims.filter(too_much)):
+        reason = f"the claim has over {MAX_CODES} codes, or an amount over {MAX_AMOUNT:,.0f}"
+        rows = rows.with_columns(add_fault(pl.col("claim").is_in(excessive["claim"].implode()), reason))
+        yield from refusals(rows)
+        rows, claims = rows.filter(pl.col(FAULT).is_null()), claims.join(excessive, on="claim", how="anti")
+    claims = yield from cancel_claims(claims.with_columns(look=pl.col("codes").list.sort().list.join(" ")))
+    yield from takings(rows)
+    events = (
+        claims.with_columns(pl.col("codes").fill_null([])).select(CLAIM_SCHEMA.names()).cast(CLAIM_SCHEMA)
+    )
+    yield 0, Batch("claim", events)
+
+
+def _number_claims(rows: pl.DataFrame) -> pl.DataFrame:
+    """`claim` is the same for the rows of one version of one claim, and grows with its first row."""
+    rank = pl.col("status").replace_strict({"replacement": 1, "void": 2}, default=0, return_dtype=pl.Int64)
+    rows = rows.with_row_index("index").with_columns(rank=rank)
+    # Successive replacements differ by their dates or ids; an original's lines may be paid on any day.
+    turn = pl.when(pl.col("rank") > 0).then("stamp").alias("turn")
+    first = pl.col("index").first().over("patient_id", "claim_id", "version", "rank", "depth", turn)
+    rows = rows.with_columns(claim=first)
+    if rows["codes_only"].any() and not rows["codes_only"].all():
+        # A table of diagnoses says nothing of versions, so its rows go with the claim's last.
+        last = pl.col("claim").filter(~pl.col("codes_only") & ~_VOID).max().over("patient_id", "claim_id")
+        follows = pl.col("codes_only") & pl.col("version").is_null() & (pl.col("rank") == 0)
+        rows = rows.with_columns(claim=pl.coalesce(pl.when(follows).then(last), "claim"))
+    return rows
+
+
+def _without_faulty_claims(rows: pl.DataFrame, options: ReadOptions) -> Generator[Found, None, pl.DataFrame]:
+    """One bad line refuses its whole claim, since the rest would pass for all of it."""
+    day = pl.col("service_date")
+    rows = rows.with_columns(day.max().over("claim"))
+    rows = rows.with_columns(add_fault(day.is_null() & ~_VOID & ~pl.col("reversal"), "service_date: empty"))
+    if options.last_service_date:
+        rows = rows.with_columns(add_fault((day > options.last_service_date) & ~_VOID, FUTURE_SERVICE_DATE))
+    if rows[FAULT].null_count() == len(rows):
+        return rows
+    tainted = pl.col(FAULT).is_not_null().any().over("claim")
+    rows = rows.with_columns(add_fault(tainted, "another row of the same claim was refused"))
+    yield from refusals(rows)
+    return rows.filter(pl.col(FAULT).is_null())
+
+
+def _without_repeats(rows: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]:
+    if rows["claim"].is_unique().all():
+        return rows
+    # Billed, reversed and billed again, a line is rightly there twice.
+    rows = rows.with_columns(netted=NEGATIVE.any().over("claim"))
+    if rows[FILE].n_unique() > 1:
+        whole = (pl.col("digest") // 2**24).sum().over("claim", FILE).cast(pl.String)
+        rows = rows.with_columns(
+            part=pl.when("netted").then(whole).otherwise("line"),
+            recency=pl.col("stamp").max().over("claim", FILE).cast(pl.Int64).fill_null(0) * 2**32
+            + pl.col(FILE),
+        )
+        older = pl.col("recency") < pl.col("recency").max().over("claim", "layout", "part")
+        yield from skips(rows.filter(older), "rows that a later file states again")
+        rows = rows.filter(~older)
+    repeat = ~pl.struct("claim", "digest").is_first_distinct() & ~pl.col("netted")
+    yield from skips(rows.filter(repeat), "rows that repeat another")
+    return rows.filter(~repeat)
+
+
+def _add_up(rows: pl.DataFrame, options: ReadOptions) -> Generator[Found, None, pl.DataFrame]:
+    """A row for each claim."""
+    amounts = pl.col("paid", "charged")
+    # With a row for each code of a line, the line's amounts stand on each of them.
+    again = pl.col("line").is_not_null() & ~pl.struct("claim", "line", "paid", "charged").is_first_distinct()
+    # Where a header table and a line table both state amounts, the first is believed.
+    priced = pl.col("layout").filter(pl.any_horizontal(amounts.is_not_null())).first().over("claim")
+    counted = ~again & (pl.col("layout") == priced) if rows["layout"].n_unique() > 1 else ~again
+    rows = rows.with_columns(
+        pl.when(counted).then(amounts),
+        pl.col("setting").cast(_SETTINGS_BY_WEIGHT),
+        one_code=pl.col("one_code_a_row") & ~pl.col("codes").str.contains(r"[\s,;|]"),
+    )
+    if rows["codes_only"].any():
+        rows = rows.sort("codes_only", maintain_order=True)
+    claims = rows.group_by("claim", maintain_order=True).agg(
+        pl.col(FILE, "patient_id", "claim_id", "version", "status", "rank", "depth", "service_date").first(),
+        pl.col("paid_is_total", "charged_is_total", "form").first(),
+        pl.col("sex", "birth_date").first(ignore_nulls=True),
+        pl.col("received_date", "stamp", "setting").max(),
+        pl.col("cancelled", "reversal", "one_code").all(),
+        amounts.sum().name.suffix("_sum"),
+        amounts.min().name.suffix("_least"),
+        amounts.max().name.suffix("_most"),
+        amounts.count().name.suffix("_lines"),
+        row_for_each_code=pl.col("codes").n_unique() == pl.len(),
+    )
+    once = _counted_once(options)
+    if not options.repeated_amounts:
+        reason = "claims with the same payment on each row, {}; see --repeated-amounts"
+        same = (
+            _same_on_each_line("paid")
+            & (pl.col("paid_most") != 0)
+            & pl.col("form").ne_missing("professional")
+        )
+        yield from remarks(claims, same & once["paid"], reason.format("counted once"))
+        yield from remarks(claims, same & ~once["paid"], reason.format("added up"))
+    return claims.with_columns(
+        *(_total(name, repeated) for name, repeated in once.items()),
+        version=pl.coalesce("version", version_of(pl.col("rank"), pl.col("stamp"), pl.col("depth"))),
+        status=pl.when(_VOID | pl.col("cancelled")).then(pl.lit("void")).otherwise(pl.lit("active")),
+    )
+
+
+def _same_on_each_line(name: str) -> pl.Expr:
+    return (pl.col(f"{name}_lines") > 1) & (pl.col(f"{name}_least") == pl.col(f"{name}_most"))
+
+
+def _counted_once(options: ReadOptions) -> dict[str, pl.Expr]:
+    """For each amount, whether lines that all state the same one are stating the claim's."""
+    if stated := options.repeated_amounts:
+        may = pl.col("form").ne_missing("professional")
+        return {"paid": may & (stated == "both"), "charged": may & (stated != "none")}
+    by_code = pl.col("one_code") & pl.col("row_for_each_code")
+    header_charge = pl.col("form").eq_missing("institutional") & _same_on_each_line("charged")
+    return {name: by_code | header_charge | pl.col(f"{name}_is_total") for name in ("paid", "charged")}
+
+
+def _total(name: str, once: pl.Expr) -> pl.Expr:
+    total = pl.when(once & _same_on_each_line(name)).then(f"{name}_most").otherwise(f"{name}_sum")
+    # The first rounding undoes binary error, so that 1.005 rounds as it was written.
+    cents = (total * 100).round(4).round(mode="half_away_from_zero")
+    return pl.when(pl.col(f"{name}_lines") > 0).then((cents / 100).round(2)).alias(name)

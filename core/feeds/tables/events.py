@@ -1,0 +1,76 @@
+"""Claims and members as frames, a row an event."""
+
+from collections.abc import Sequence
+
+import orjson
+import polars as pl
+
+from core.events import Claim, Member
+
+CLAIM_SCHEMA = pl.Schema(
+    {
+        "patient_id": pl.String,
+        "claim_id": pl.String,
+        "version": pl.Int64,
+        "status": pl.String,
+        "service_date": pl.Date,
+        "received_date": pl.Date,
+        "system": pl.String,
+        "codes": pl.List(pl.String),
+        "setting": pl.String,
+        "paid": pl.Float64,
+        "charged": pl.Float64,
+        "sex": pl.String,
+        "birth_date": pl.Date,
+    }
+)
+MEMBER_SCHEMA = pl.Schema(
+    {
+        "patient_id": pl.String,
+        "version": pl.Int64,
+        "status": pl.String,
+        "sex": pl.String,
+        "birth_date": pl.Date,
+        "death_date": pl.Date,
+        "coverage": pl.List(pl.Struct({"start": pl.Date, "end": pl.Date})),
+        "attributes": pl.String,
+    }
+)
+"""`attributes` is a JSON object as text, or null."""
+
+_VERSIONS_OF_A_RANK = 1_000_000_000
+_VERSIONS_OF_A_DAY = 100
+
+
+def version_of(rank: pl.Expr, stamp: pl.Expr, depth: pl.Expr) -> pl.Expr:
+    """Void over replacement over original, whatever their dates; then the later date; then the later link.
+
+    An undated original is version 1.
+    """
+    days = stamp.cast(pl.Int64).clip(0).fill_null(0)
+    return rank * _VERSIONS_OF_A_RANK + days * _VERSIONS_OF_A_DAY + depth + 1
+
+
+def event_bytes(kind: str, events: pl.DataFrame, backfill: bool) -> list[bytes]:
+    """Each row as a message's JSON."""
+    flag = [pl.lit(True).alias("backfill")] if backfill else []
+    text = pl.struct(pl.lit(kind).alias("type"), pl.exclude("attributes"), *flag).struct.json_encode()
+    if "attributes" in events.columns:
+        opened = text.str.strip_suffix("}")
+        text = pl.concat_str(
+            opened, pl.lit(',"attributes":'), pl.col("attributes").fill_null("{}"), pl.lit("}")
+        )
+    return events.select(text.cast(pl.Binary)).to_series().to_list()
+
+
+def claim_frame(claims: Sequence[Claim]) -> pl.DataFrame:
+    return pl.DataFrame(
+        {name: [vars(claim)[name] for claim in claims] for name in CLAIM_SCHEMA}, CLAIM_SCHEMA
+    )
+
+
+def member_frame(members: Sequence[Member]) -> pl.DataFrame:
+    columns = {name: [vars(member)[name] for member in members] for name in MEMBER_SCHEMA}
+    columns["coverage"] = [[vars(span) for span in spans] for spans in columns["coverage"]]
+    columns["attributes"] = [orjson.dumps(held).decode() if held else None for held in columns["attributes"]]
+    return pl.DataFrame(columns, MEMBER_SCHEMA)

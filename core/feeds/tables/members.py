@@ -1,0 +1,116 @@
+"""From tables of people and of their enrolment to one member event each."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from core.feeds.cells import parse_numbers
+from core.feeds.records import ReadOptions
+from core.feeds.tables.chunk import (
+    FAULT,
+    FILE,
+    Batch,
+    Chunk,
+    Found,
+    add_fault,
+    refusals,
+    refuse_shared_ids,
+    takings,
+)
+from core.feeds.tables.events import MEMBER_SCHEMA, version_of
+from core.feeds.tables.words import SEXES
+
+MAX_SPANS = 1_200
+_OPEN_END = pl.date(9999, 12, 31)
+_FIRST_OPEN_YEAR = 2999
+
+
+def read_member_rows(chunk: Chunk) -> pl.DataFrame:
+    patient_id = chunk.patient_id()
+    chunk.refuse(patient_id.is_null(), "patient_id: empty")
+    start, end = chunk.date("coverage_start"), chunk.date("coverage_end")
+    if chunk.layout.has("coverage_month") and not chunk.layout.has("coverage_start"):
+        month = chunk.text("coverage_month").str.replace(r"^(\d{4})[-/]?(\d\d).*", "${1}-${2}-01")
+        start = month.str.to_date("%Y-%m-%d", strict=False)
+        end = start.dt.month_end()
+        chunk.refuse(month.is_not_null() & start.is_null(), "coverage_month: not a year and a month")
+    chunk.refuse(end < start, "coverage_end: before coverage_start")
+    chunk.refuse(start.is_null() & end.is_not_null(), "coverage_start: empty")
+    return chunk.rows(
+        patient_id=patient_id,
+        version=chunk.whole_number("version"),
+        stamp=chunk.date("stamp"),
+        sex=chunk.known_word("sex", SEXES),
+        birth_date=chunk.date("birth_date"),
+        death_date=chunk.date("death_date"),
+        start=start,
+        end=end,
+        attributes=free_fields(chunk, "attributes"),
+    )
+
+
+def free_fields(chunk: Chunk, field: str) -> pl.Series:
+    """A JSON object of the columns that the mapping lists. No others: they hold names and addresses."""
+    columns = chunk.layout.columns_of(field)
+    if not columns:
+        return chunk.nothing(pl.String)
+
+    def entry(name: str) -> pl.Series:
+        cells = chunk.cells[name]
+        numbers = parse_numbers(cells, chunk.options).set(cells.str.contains(r"^0\d").fill_null(False), None)
+        as_text, as_number = (
+            pl.struct(pl.lit(held).alias(name)).struct.json_encode() for held in (cells, numbers)
+        )
+        whole = pl.when(numbers.is_not_null()).then(as_number).when(cells.is_not_null()).then(as_text)
+        return pl.select(whole.str.slice(1).str.strip_suffix("}").alias(name)).to_series()
+
+    entries = pl.concat_str(pl.all(), separator=",", ignore_nulls=True)
+    return pl.DataFrame([entry(name) for name in columns]).select("{" + entries + "}").to_series()
+
+
+def assemble_members(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]:
+    """Takes all the rows of some patients. The latest row to state a field gives it; spans add up."""
+    rows = refuse_shared_ids(rows).with_row_index("index")
+    ordered = rows.sort("version", "stamp", maintain_order=True)
+    spans = _joined_spans(ordered)
+    crowded = spans.filter(pl.col("coverage").list.len() > MAX_SPANS)["patient_id"]
+    rows = ordered.with_columns(
+        add_fault(pl.col("patient_id").is_in(crowded.implode()), f"over {MAX_SPANS:,} spans of coverage")
+    )
+    # With one span missing, a covered month would pass for an unobserved one.
+    tainted = pl.col(FAULT).is_not_null().any().over("patient_id")
+    rows = rows.with_columns(add_fault(tainted, "another row of the same member was refused"))
+    yield from refusals(rows)
+    rows = rows.filter(pl.col(FAULT).is_null())
+    yield from takings(rows)
+    people = rows.group_by("patient_id").agg(
+        pl.col("sex", "birth_date", "death_date", "attributes").last(ignore_nulls=True),
+        pl.col("version", "stamp").max(),
+        pl.col("index").min(),
+    )
+    members = (
+        people.join(spans, on="patient_id", how="left")
+        .sort("index")
+        .with_columns(
+            pl.col("coverage").fill_null([]),
+            version=pl.coalesce("version", version_of(pl.lit(0), pl.col("stamp"), pl.lit(0))),
+            status=pl.lit("active"),
+        )
+    )
+    yield 0, Batch("member", members.select(MEMBER_SCHEMA.names()).cast(MEMBER_SCHEMA))
+
+
+def _joined_spans(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each patient's `coverage`, with spans that touch or overlap joined."""
+    start, end = pl.col("start"), pl.col("end")
+    spans = rows.drop_nulls("start").with_columns(end.fill_null(_OPEN_END))
+    # A later file that restates a span may close it. Within a file, two plans may start on one day.
+    restated = pl.col(FILE) != pl.col(FILE).last().over("patient_id", "start")
+    spans = spans.filter(~restated).select("patient_id", start, end).sort("patient_id", "start")
+    reached = end.cast(pl.Int32).cum_max().shift().over("patient_id")
+    runs = spans.with_columns(run=(start.cast(pl.Int32) > reached + 1).fill_null(True).cum_sum())
+    joined = runs.group_by("run", maintain_order=True).agg(
+        pl.col("patient_id").first(), start.min(), end.max()
+    )
+    span = pl.struct(start, pl.when(end.dt.year() < _FIRST_OPEN_YEAR).then(end))
+    return joined.group_by("patient_id").agg(coverage=span)

@@ -1,0 +1,245 @@
+"""What was read, in figures that can be reconciled with the sender's. None of them names a patient."""
+
+import datetime as dt
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+import polars as pl
+
+from core.events import Claim, FeedEvent, Member, Note, Rescore, Visit
+from core.feeds.records import Refused, Remark, Skipped
+from core.feeds.tables.chunk import Batch
+from core.icd.codes import is_known
+
+EXIT_NOTHING_READ = 1
+EXIT_SOME_REFUSED = 3
+_MOST_LISTED = 12
+# About one ICD-9 diagnosis in a hundred starts with a zero.
+_CODES_THAT_SHOULD_SHOW_A_ZERO = 2_000
+_IDS_BETWEEN_MERGES = 50_000
+
+
+@dataclass
+class FileTotals:
+    accepted: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    refused: Counter[str] = field(default_factory=Counter)
+    layout: str | None = None
+
+
+class _Patients:
+    """Counts the events of each patient, in twelve bytes a patient."""
+
+    def __init__(self) -> None:
+        self._ids: list[str] = []
+        self._parts = [pl.DataFrame(schema={"id": pl.UInt64, "count": pl.UInt32})]
+
+    def add(self, patient_id: str) -> None:
+        self._ids.append(patient_id)
+        if len(self._ids) >= _IDS_BETWEEN_MERGES:
+            self.add_many(self._waiting())
+
+    def add_many(self, ids: pl.Series) -> None:
+        self._parts.append(ids.hash().alias("id").value_counts())
+        if sum(map(len, self._parts)) > 2 * len(self._parts[0]) + _IDS_BETWEEN_MERGES:
+            self.counts()
+
+    def counts(self) -> pl.DataFrame:
+        waiting = self._waiting().hash().alias("id").value_counts()
+        self._parts = [pl.concat([*self._parts, waiting]).group_by("id").sum()]
+        return self._parts[0]
+
+    def _waiting(self) -> pl.Series:
+        ids, self._ids = self._ids, []
+        return pl.Series(ids, dtype=pl.String)
+
+
+class Totals:
+    """The readers fill it as they go. Money, dates and codes are those of active events.
+
+    `on_refused` is given each refusal with its file's name. `last_date` is the latest service, visit
+    or rescore date, and `first_date` the earliest.
+    """
+
+    def __init__(self, on_refused: Callable[[str, Refused], None] | None = None) -> None:
+        self.files: defaultdict[str, FileTotals] = defaultdict(FileTotals)
+        self.events: Counter[str] = Counter()
+        self.voids: Counter[str] = Counter()
+        self.remarks: Counter[str] = Counter()
+        self.first_date: dt.date | None = None
+        self.last_date: dt.date | None = None
+        self.cents: Counter[str] = Counter()
+        self.claims_without: Counter[str] = Counter()
+        self._codes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._known, self._noted = _Patients(), _Patients()
+        self._first_refusal: dict[str, str] = {}
+        self._on_refused = on_refused
+
+    @property
+    def accepted(self) -> int:
+        return sum(file.accepted for file in self.files.values())
+
+    @property
+    def skipped(self) -> int:
+        return sum(file.skipped.total() for file in self.files.values())
+
+    @property
+    def refused(self) -> int:
+        return sum(file.refused.total() for file in self.files.values())
+
+    @property
+    def patients(self) -> int:
+        return pl.concat([self._known.counts(), self._noted.counts()])["id"].n_unique()
+
+    @property
+    def unknown_codes(self) -> int:
+        counts = ((system, *pair) for system, codes in self._codes.items() for pair in codes.items())
+        return sum(times for system, code, times in counts if not is_known(code, system))
+
+    @property
+    def exit_status(self) -> int:
+        if not self.events:
+            return EXIT_NOTHING_READ
+        return EXIT_SOME_REFUSED if self.refused else 0
+
+    def add(self, file: str, record: Skipped | Refused | Remark) -> None:
+        if isinstance(record, Remark):
+            self.remarks[record.reason] += record.times
+        elif isinstance(record, Skipped):
+            self.files[file].skipped[record.reason] += record.records
+        else:
+            self.files[file].refused[record.reason] += 1
+            self._first_refusal.setdefault(record.reason, f"{file}, {record.position}")
+            if self._on_refused:
+                self._on_refused(file, record)
+
+    def add_event(self, event: FeedEvent) -> None:
+        self.events[event.type] += 1
+        if event.patient_id:
+            (self._noted if isinstance(event, Note) else self._known).add(event.patient_id)
+        if isinstance(event, Claim | Member | Visit | Note) and event.status == "void":
+            self.voids[event.type] += 1
+        elif isinstance(event, Claim):
+            self._saw_date(event.service_date)
+            for name, amount in ("paid", event.paid), ("charged", event.charged):
+                if amount is None:
+                    self.claims_without[name] += 1
+                else:
+                    self.cents[name] += round(amount * 100)
+            if event.system and event.codes:
+                codes = self._codes[event.system]
+                for code in event.codes:
+                    codes[code] += 1
+            else:
+                self.claims_without["codes"] += 1
+        elif isinstance(event, Visit):
+            self._saw_date(event.date)
+            self._codes[event.system or "icd-10-cm"].update(item.icd10 for item in event.diagnoses)
+        elif isinstance(event, Rescore):
+            self._saw_date(event.as_of)
+
+    def add_batch(self, batch: Batch) -> None:
+        self.events[batch.type] += len(batch.events)
+        self._known.add_many(batch.events["patient_id"])
+        active = batch.events.filter(status="active")
+        self.voids[batch.type] += len(batch.events) - len(active)
+        if batch.type != "claim":
+            return
+        for day in active.select(first=pl.min("service_date"), last=pl.max("service_date")).row(0):
+            self._saw_date(day)
+        for name in ("paid", "charged"):
+            self.claims_without[name] += active[name].null_count()
+            self.cents[name] += int((active[name] * 100).round().cast(pl.Int64).sum())
+        self.claims_without["codes"] += int((active["codes"].list.len() == 0).sum())
+        coded = active.select("system", "codes").explode("codes").drop_nulls()
+        for system, code, times in coded.group_by("system", "codes").len().iter_rows():
+            self._codes[system][code] += times
+
+    def _saw_date(self, day: dt.date | None) -> None:
+        if day and (self.first_date is None or day < self.first_date):
+            self.first_date = day
+        if day and (self.last_date is None or day > self.last_date):
+            self.last_date = day
+
+    def summary(self) -> str:
+        """Several lines, for a person."""
+        return "\n".join([*self._figures(), *self._reasons()])
+
+    def why_nothing(self) -> str:
+        """One line, for when no event was read."""
+        reasons = [reason for _, reason in self._idle_files()]
+        return reasons[0] if reasons else "no files to read"
+
+    def _figures(self) -> Iterator[str]:
+        yield f"Records: {self.accepted:,} accepted, {self.skipped:,} skipped, {self.refused:,} refused"
+        for kind, count in self.events.items():
+            voids = f" ({self.voids[kind]:,} void)" if self.voids[kind] else ""
+            yield f"{kind.capitalize()}s: {count:,}{voids}"
+        if self.events:
+            yield f"Patients: {self.patients:,}"
+        if self.first_date:
+            yield f"Dates: {self.first_date} to {self.last_date}"
+        for name in ("paid", "charged") if self.events["claim"] else ():
+            unstated = f" (unknown on {count:,} claims)" if (count := self.claims_without[name]) else ""
+            amount = (
+                f"{Decimal(self.cents[name]).scaleb(-2):,}{unstated}" if self._states(name) else "unknown"
+            )
+            yield f"{name.capitalize()}: {amount}"
+        if self.events["claim"] or self.events["visit"]:
+            codes = sum(counts.total() for counts in self._codes.values())
+            bare = f"; {count:,} claims have none" if (count := self.claims_without["codes"]) else ""
+            yield f"Diagnoses: {codes:,}, with {self.unknown_codes:,} unknown codes{bare}"
+
+    def _states(self, amount: str) -> bool:
+        return self.claims_without[amount] < self.events["claim"] - self.voids["claim"]
+
+    def _reasons(self) -> Iterator[str]:
+        skipped: Counter[str] = Counter()
+        refused: Counter[str] = Counter()
+        for file in self.files.values():
+            skipped.update(file.skipped)
+            refused.update(file.refused)
+        yield from _capped(
+            [f"Read {name} as {file.layout}" for name, file in self.files.items() if file.layout]
+        )
+        yield from (f"Noted {count:,}: {reason}" for reason, count in self._all_remarks().most_common())
+        yield from _capped([f"Skipped {count:,}: {reason}" for reason, count in skipped.most_common()])
+        yield from _capped(
+            [
+                f"Refused {count:,}: {why} (first in {self._first_refusal[why]})"
+                for why, count in refused.most_common()
+            ]
+        )
+        yield from _capped([f"Nothing from {reason}" for _, reason in self._idle_files()])
+
+    def _all_remarks(self) -> Counter[str]:
+        remarks = self.remarks.copy()
+        nine = self._codes["icd-9-cm"]
+        if nine.total() >= _CODES_THAT_SHOULD_SHOW_A_ZERO and not any(code.startswith("0") for code in nine):
+            remarks["ICD-9 codes, none with a leading zero: a spreadsheet may have dropped them"] = (
+                nine.total()
+            )
+        if self.events["member"]:
+            strangers = self._noted.counts().join(self._known.counts(), on="id", how="anti")
+            remarks["notes whose patient matches no member in these files; see --id-map"] = int(
+                strangers["count"].sum()
+            )
+        return +remarks
+
+    def _idle_files(self) -> list[tuple[bool, str]]:
+        """Refused files first, each with its commonest reason."""
+        return sorted(
+            (
+                not file.refused,
+                f"{name}: {((file.refused or file.skipped).most_common(1) or [('no records',)])[0][0]}",
+            )
+            for name, file in self.files.items()
+            if not file.accepted
+        )
+
+
+def _capped(lines: list[str]) -> list[str]:
+    more = [f"... and {len(lines) - _MOST_LISTED:,} more"] if len(lines) > _MOST_LISTED else []
+    return lines[:_MOST_LISTED] + more

@@ -1,0 +1,191 @@
+"""Hands each file to its reader, and keeps the totals of what comes back."""
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from core.errors import UserError
+from core.events import FeedEvent, Note, Visit
+from core.feeds.event_lines import why_unusable
+from core.feeds.records import Accepted, ReadOptions, Record, Refused, Skipped, apply_options
+from core.feeds.tables.chunk import Batch, Found, Taken
+from core.feeds.tables.layout import Layout
+from core.feeds.totals import Totals
+from core.log.isolation import MAX_MESSAGE_BYTES
+from streams.feeds.documents import Documents
+from streams.feeds.finding import WHOLE_FILE, Source, identify, list_sources, passed_over
+from streams.feeds.opening import FileError, blaming, open_bytes, printable
+from streams.feeds.tables import KINDS, read_tables
+from streams.feeds.text_files import BadLine, note_id_of, read_event_file, read_note_file
+from streams.feeds.visit_tables import read_visit_tables, visit_table_files
+
+_TOO_LARGE = f"the event has over {MAX_MESSAGE_BYTES:,} bytes, which Kafka would not take"
+
+
+class Sound(NamedTuple):
+    """An event that is ready to send, with its bytes if they are at hand."""
+
+    event: FeedEvent
+    message: bytes | None
+
+
+class Invalid(NamedTuple):
+    """A line of JSON that is counted as refused."""
+
+    message: bytes
+
+
+Item = Sound | Batch | Invalid
+
+
+class Dispatch:
+    """One reading of some paths. If `strict`, a file that cannot be read raises; else it is refused."""
+
+    def __init__(
+        self, options: ReadOptions, totals: Totals, *, strict: bool, prefer_claims: bool = False
+    ) -> None:
+        # A day's grace, for time zones.
+        self._last_day = options.last_service_date or dt.datetime.now(dt.UTC).date() + dt.timedelta(1)
+        self._options = replace(options, last_service_date=self._last_day)
+        self._totals, self._strict, self._prefer_claims = totals, strict, prefer_claims
+        self._rewrites = bool(options.id_map) or options.backfill
+
+    def read(self, paths: Sequence[Path | Source]) -> Iterator[Item]:
+        """Tables first, members before claims; then the other files, as listed."""
+        folders: defaultdict[Path, list[Path]] = defaultdict(list)
+        sources = list(self._wanted(list_sources(paths)))
+        for source in sources:
+            folders[source.path.parent].append(source.path)
+        visit_sets = [files for listed in folders.values() if (files := visit_table_files(listed))]
+        taken = {path for files in visit_sets for path in files}
+        formats = list(self._identified(source for source in sources if source.path not in taken))
+        for kind in KINDS:
+            tables = [
+                (s, layout) for s, layout in formats if isinstance(layout, Layout) and layout.kind == kind
+            ]
+            if tables:
+                yield from self._read_tables(tables)
+        for files in visit_sets:
+            with self._reading(files[0].parent):
+                yield from self._count(
+                    printable(str(files[0].parent)), read_visit_tables(files, self._options)
+                )
+        yield from self._read_files(
+            [(source, format) for source, format in formats if isinstance(format, str)]
+        )
+
+    def _wanted(self, sources: Iterable[Source]) -> Iterator[Source]:
+        for source in sources:
+            if skipped := passed_over(source):
+                self._totals.add(source.name, skipped)
+            else:
+                yield source
+
+    def _identified(self, sources: Iterable[Source]) -> Iterator[tuple[Source, str | Layout]]:
+        for source in sources:
+            with self._reading(source.path):
+                found = identify(source, self._options, prefer_claims=self._prefer_claims)
+                if isinstance(found, Skipped):
+                    self._totals.add(source.name, found)
+                else:
+                    self._totals.files[source.name].layout = (
+                        found.describe() if isinstance(found, Layout) else None
+                    )
+                    yield source, found
+
+    @contextmanager
+    def _reading(self, path: Path) -> Iterator[None]:
+        try:
+            with blaming(path):
+                yield
+        except FileError as error:
+            self._fail(error)
+
+    def _fail(self, error: FileError) -> None:
+        if self._strict:
+            raise error
+        self._totals.add(printable(str(error.path)), Refused(WHOLE_FILE, error.reason))
+
+    def _read_tables(self, tables: list[tuple[Source, Layout]]) -> Iterator[Item]:
+        names = [source.name for source, _ in tables]
+
+        def report(found: Found) -> None:
+            number, record = found
+            assert not isinstance(record, Accepted | Batch | Taken)
+            self._totals.add(names[number], record)
+
+        listed = [(source.path, layout) for source, layout in tables]
+        for number, found in read_tables(listed, self._options, report, self._fail):
+            if isinstance(found, Taken):
+                self._totals.files[names[number]].accepted += found.rows
+            elif not isinstance(found, Batch):
+                yield from self._count(names[number], [found])
+            elif len(found.events):
+                self._totals.add_batch(found)
+                yield found
+
+    def _read_files(self, formats: list[tuple[Source, str]]) -> Iterator[Item]:
+        note_ids: set[str] = set()
+        with Documents(self._options) as documents:
+            for source, format in formats:
+                with self._reading(source.path):
+                    if format == "events":
+                        yield from self._read_lines(source)
+                    elif format == "note":
+                        if note_id_of(source) in note_ids:
+                            raise UserError("another note has the same name; send the folder above both")
+                        note_ids.add(note_id_of(source))
+                        yield from self._count(source.name, [read_note_file(source, self._options)])
+                    else:
+                        with open_bytes(source.path) as stream:
+                            yield from self._count(source.name, documents.read(stream, format, source.name))
+            for name, record in documents.finish():
+                yield from self._count(name, [record])
+
+    def _read_lines(self, source: Source) -> Iterator[Item]:
+        name, totals = source.name, self._totals
+        file = totals.files[name]
+        for line in read_event_file(source, self._options):
+            message = line.message
+            too_large = message is not None and len(message) > MAX_MESSAGE_BYTES
+            if isinstance(line, BadLine):
+                reason: str | None = line.reason
+            elif not (reason := why_unusable(line.event, self._last_day)) and (self._rewrites or too_large):
+                yield from self._count(name, [Accepted(f"line {line.number}", line.event)])
+                continue
+            if reason is None and not isinstance(line, BadLine):
+                file.accepted += 1
+                totals.add_event(line.event)
+                yield Sound(line.event, message)
+                continue
+            excerpt = (message or b"")[:2_000].decode(errors="replace")
+            totals.add(
+                name, Refused(f"line {line.number}", _TOO_LARGE if too_large else reason or "", excerpt)
+            )
+            if message and not too_large:
+                yield Invalid(message)
+
+    def _count(self, name: str, records: Iterable[Record]) -> Iterator[Sound]:
+        totals = self._totals
+        file = totals.files[name]
+        for record in records:
+            if not isinstance(record, Accepted):
+                totals.add(name, record)
+                continue
+            event = apply_options(record.event, self._options) if self._rewrites else record.event
+            reason = why_unusable(event, self._last_day)
+            message = serialise(event) if isinstance(event, Visit | Note) else None
+            if reason or (message and len(message) > MAX_MESSAGE_BYTES):
+                totals.add(name, Refused(record.position, reason or _TOO_LARGE))
+                continue
+            file.accepted += 1
+            totals.add_event(event)
+            yield Sound(event, message)
+
+
+def serialise(event: FeedEvent) -> bytes:
+    return event.__pydantic_serializer__.to_json(event)

@@ -1,0 +1,144 @@
+"""The files under the paths that a user names, and what each of them is."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from core.errors import UserError
+from core.feeds.cells import ROW
+from core.feeds.headers import find_separator, first_rows
+from core.feeds.records import ReadOptions, Skipped
+from core.feeds.tables.layout import Layout, find_layout
+from streams.feeds.documents import document_format
+from streams.feeds.opening import printable, read_head, suffix_of
+from streams.feeds.rejects import is_rejects_file
+from streams.feeds.table_files import is_binary_table, scan_table, table_columns
+
+WHOLE_FILE = "whole file"
+_UNFINISHED = re.compile(r"^[.~]|(\.(tmp|temp|part|partial|filepart|crdownload|swp|uploading)|~)$", re.I)
+_ABOUT_THE_DATA = re.compile(
+    r"^(readme|licen[cs]e|notice|source|changelog|icd10|_success|thumbs|desktop)(\.|$)|\.(md|rst|toml|md5|sha256|done|ok)$",
+    re.I,
+)
+_FOREIGN = {
+    b"%PDF": "a PDF",
+    b"\xd0\xcf\x11\xe0": "an old Office file; save it as xlsx",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"BZh9": "a bzip2 archive; unpack it first",
+    b"\xfd7zXZ": "an xz archive; unpack it first",
+    b"\x28\xb5\x2f\xfd": "a zstd archive; unpack it first",
+    b"{\\rtf": "rich text; save it as plain text",
+}
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_DATE = r"^\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|^(19|20)\d{6}$"
+
+
+class Source(NamedTuple):
+    path: Path
+    folder: Path | None = None
+    """The folder that the user named, if not the file itself."""
+
+    @property
+    def name(self) -> str:
+        return printable(str(self.path))
+
+
+def list_sources(paths: Sequence[Path | Source]) -> list[Source]:
+    """Folders are read to any depth, in the order of their files' names. No file is listed twice."""
+    found: dict[Path, Source] = {}
+    for path in paths:
+        for source in [path] if isinstance(path, Source) else _under(path):
+            found.setdefault(Path(os.path.realpath(source.path)), source)
+    return list(found.values())
+
+
+def _under(path: Path) -> Iterator[Source]:
+    if not path.is_dir():
+        yield Source(path)
+        return
+
+    def stop(error: OSError) -> None:
+        raise error
+
+    for folder, inner, names in os.walk(path, onerror=stop):
+        inner[:] = sorted(name for name in inner if not name.startswith((".", "__MACOSX")))
+        links = [name for name in inner if Path(folder, name).is_symlink()]
+        yield from (Source(Path(folder, name), path) for name in sorted([*names, *links], key=_natural))
+
+
+def _natural(name: str) -> list[str]:
+    """So that `claims-10` comes after `claims-9`, and wins over it."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def passed_over(source: Source) -> Skipped | None:
+    """Why a file in a folder is not for us, judging by its name."""
+    if source.folder and _UNFINISHED.search(source.path.name):
+        return Skipped(WHOLE_FILE, "hidden or unfinished files")
+    if source.folder and _ABOUT_THE_DATA.search(source.path.name):
+        return Skipped(WHOLE_FILE, "files that describe the data")
+    return None
+
+
+def identify(source: Source, options: ReadOptions, *, prefer_claims: bool) -> str | Layout | Skipped:
+    """A document's format, `events`, `note`, `attributes`, or a table's layout. Raises UserError if none."""
+    path = source.path
+    if not path.is_file():
+        raise UserError("not a regular file; links to folders, pipes and devices are not read")
+    head = read_head(path)
+    if is_binary_table(head):
+        return _identify_table(source, options, prefer_claims)
+    for magic, what in _FOREIGN.items():
+        if head.startswith(magic):
+            raise UserError(f"the file is {what}")
+    if format := document_format(head, options.encoding):
+        return format
+    text = head.decode(options.encoding, "replace").lstrip("\ufeff \t\r\n")
+    if not text:
+        return Skipped(WHOLE_FILE, "the file is empty")
+    if "\0" in text:
+        raise UserError("the file is not plain text; if it is UTF-16, pass --encoding utf-16")
+    if is_rejects_file(text):
+        return Skipped(WHOLE_FILE, "rejects files")
+    if suffix_of(path) in _JSON_SUFFIXES or re.match(r'(\[\s*)?\{\s*"', text):
+        return "events"
+    if suffix_of(path) == ".txt" and not _is_delimited(text):
+        if sum(map(str.isdigit, text)) > sum(map(str.isalpha, text)) and "\n" in text.strip():
+            raise UserError("more digits than letters, so no note; a fixed-width table must be saved as CSV")
+        return "note"
+    return _identify_table(source, options, prefer_claims)
+
+
+def _is_delimited(text: str) -> bool:
+    """Prose has commas too, but not as many on nearly every line, nor names without sentences above them."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    rows = [row for row in first_rows(text, find_separator(text)) if any(row)]
+    widths = [len(row) for row in rows]
+    usual = max(widths, key=widths.count, default=0)
+    if usual < 2 or widths.count(usual) < max(2, len(widths) - 4, len(widths) * 0.6):
+        return False
+    return all(
+        len(name.split()) <= 4 and not name.startswith(" ") and ":" not in name
+        for name in rows[widths.index(usual)]
+    )
+
+
+def _identify_table(source: Source, options: ReadOptions, prefer_claims: bool) -> str | Layout | Skipped:
+    columns = table_columns(source.path, options)
+    layout = find_layout(columns, options, prefer_claims=prefer_claims)
+    if layout:
+        return layout
+    # With no dates it is a look-up table that came with the data, and nothing is lost.
+    first = next(scan_table(source.path, options, refuse=lambda refused: None), None)
+    if source.folder and not (first is not None and _has_dates(first)):
+        return Skipped(WHOLE_FILE, "tables that hold no claims, members, visits or notes")
+    raise UserError("not X12, FHIR, HL7 or events, nor a table with known columns; name them with --mapping")
+
+
+def _has_dates(cells: pl.DataFrame) -> bool:
+    return bool(cells.select(pl.any_horizontal(pl.exclude(ROW).str.contains(_DATE).any())).item())

@@ -1,0 +1,131 @@
+"""Files and folders of any format, as messages to send, as events, or as frames to train on.
+
+Each reader fills `totals` as it goes; print `totals.summary()` when it is done. A record that is
+refused never stops the others.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from core import topics
+from core.decoding import event_adapter
+from core.errors import UserError
+from core.events import Claim, Erase, FeedEvent, Member, routing_key
+from core.feeds.event_lines import topic_of_invalid
+from core.feeds.records import ReadOptions
+from core.feeds.tables.chunk import Batch
+from core.feeds.tables.events import claim_frame, event_bytes, member_frame
+from core.feeds.totals import Totals
+from streams.feeds.dispatch import Dispatch, Invalid, Sound, serialise
+from streams.feeds.finding import Source
+
+__all__ = [
+    "ClaimFrames",
+    "Messages",
+    "ReadOptions",
+    "Totals",
+    "read_events",
+    "read_messages",
+    "scan_claim_frames",
+]
+
+_CHUNK_MESSAGES = 5_000
+_CHUNK_BYTES = 4_000_000
+_FRAME_EVENTS = 20_000
+
+
+class Messages(NamedTuple):
+    topic: str
+    keys: Sequence[bytes | None]
+    values: list[bytes]
+
+
+class ClaimFrames(NamedTuple):
+    """See MEMBER_SCHEMA and CLAIM_SCHEMA. Versions and voids are as in the files, not yet resolved."""
+
+    members: pl.DataFrame
+    claims: pl.DataFrame
+    erased: list[str]
+
+
+def read_messages(
+    paths: Sequence[Path | Source], options: ReadOptions, totals: Totals, *, pass_invalid: bool = False
+) -> Iterator[Messages]:
+    """Chunks to publish in the order given. A file that cannot be read is refused, and the rest go on.
+
+    With `pass_invalid`, a refused line of JSON is also yielded as it is, with no key.
+    """
+    topic, size = topics.CLAIMS, 0
+    keys: list[bytes | None] = []
+    values: list[bytes] = []
+    for item in Dispatch(options, totals, strict=False).read(paths):
+        if isinstance(item, Sound):
+            wanted, key = topics.INPUT_OF_EVENT[item.event.type], routing_key(item.event).encode()
+            value = item.message or serialise(item.event)
+        elif isinstance(item, Invalid):
+            if not pass_invalid:
+                continue
+            wanted, key, value = topic_of_invalid(item.message), None, item.message
+        else:
+            # Tables of claims and members come first, so nothing is waiting.
+            yield from _messages_of(item, options)
+            continue
+        if values and (wanted != topic or len(values) == _CHUNK_MESSAGES or size > _CHUNK_BYTES):
+            yield Messages(topic, keys, values)
+            keys, values, size = [], [], 0
+        topic, size = wanted, size + len(value)
+        keys.append(key)
+        values.append(value)
+    if values:
+        yield Messages(topic, keys, values)
+
+
+def _messages_of(batch: Batch, options: ReadOptions) -> Iterator[Messages]:
+    for part in batch.events.iter_slices(_CHUNK_MESSAGES):
+        keys = part["patient_id"].cast(pl.Binary).to_list()
+        yield Messages(topics.CLAIMS, keys, event_bytes(batch.type, part, options.backfill))
+
+
+def read_events(paths: Sequence[Path], options: ReadOptions, totals: Totals) -> Iterator[FeedEvent]:
+    """Raises UserError if a file cannot be read, or none holds an event: training must not go on."""
+    for item in Dispatch(options, totals, strict=True).read(paths):
+        if isinstance(item, Sound):
+            yield item.event
+        elif isinstance(item, Batch):
+            for messages in _messages_of(item, options):
+                yield from map(event_adapter().validate_json, messages.values)
+    _require_events(totals)
+
+
+def scan_claim_frames(paths: Sequence[Path], options: ReadOptions, totals: Totals) -> Iterator[ClaimFrames]:
+    """Bounded chunks, with each patient's events in the order that `send` gives. Raises as `read_events`."""
+    no_members, no_claims = member_frame([]), claim_frame([])
+    held: list[FeedEvent] = []
+    for item in Dispatch(options, totals, strict=True, prefer_claims=True).read(paths):
+        if isinstance(item, Batch):
+            members, claims = (item.events, no_claims) if item.type == "member" else (no_members, item.events)
+            yield ClaimFrames(members, claims, [])
+        elif isinstance(item, Sound) and isinstance(item.event, Claim | Member | Erase):
+            held.append(item.event)
+            if len(held) == _FRAME_EVENTS:
+                yield _frames_of(held)
+                held = []
+    if held:
+        yield _frames_of(held)
+    _require_events(totals)
+
+
+def _frames_of(events: list[FeedEvent]) -> ClaimFrames:
+    return ClaimFrames(
+        member_frame([event for event in events if isinstance(event, Member)]),
+        claim_frame([event for event in events if isinstance(event, Claim)]),
+        [event.patient_id for event in events if isinstance(event, Erase)],
+    )
+
+
+def _require_events(totals: Totals) -> None:
+    if not totals.events:
+        raise UserError(totals.why_nothing())
