@@ -1,0 +1,110 @@
+"""One target's fitted parts, and how they turn features into a risk."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.kernel import kernel
+from core.risk.defects import Automata, Pairs
+from core.risk.encoding import Encoded
+from core.risk.pfsa import Pfsa
+from core.trees import Forest
+
+
+class CodeModel(NamedTuple):
+    """A linear score of some feature columns and of the categories that a row has.
+
+    Category weights are multiples of a power of two, so that their sum is the same in any order.
+    """
+
+    intercept: float
+    columns: NDArray[np.int64]
+    weights: NDArray[np.float64]
+    category_weights: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The log-odds are `blend` times (1, the trees' score, the code model's)."""
+
+    strata: list[Pairs]
+    stratum_by_sex: list[int]
+    trees: str
+    code_model: CodeModel
+    blend: tuple[float, float, float]
+
+    @cached_property
+    def automata(self) -> Automata:
+        return Automata.of(self.strata, self.stratum_by_sex)
+
+    @cached_property
+    def forest(self) -> Forest:
+        return Forest(self.trees)
+
+    def risks(self, encoded: Encoded, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+        """The rows' features must hold this target's defects."""
+        if 2 * len(rows) < len(encoded.features):
+            scores = self.forest.raw(encoded.features[rows])
+        else:
+            scores = self.forest.raw(encoded.features)[rows]
+        _blend(
+            encoded.features,
+            encoded.category_starts,
+            encoded.categories,
+            rows,
+            *self.code_model,
+            self.blend,
+            scores,
+        )
+        return scores
+
+    def to_json(self) -> dict[str, Any]:
+        """Everything but the trees, which have a file of their own."""
+        return {
+            "strata": [[[pfsa.to_json() for pfsa in pair] for pair in pairs] for pairs in self.strata],
+            "stratum_by_sex": self.stratum_by_sex,
+            "code_model": self.code_model._asdict(),
+            "blend": self.blend,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], trees: str) -> "Predictor":
+        strata = [[(Pfsa.from_json(a), Pfsa.from_json(b)) for a, b in pairs] for pairs in data["strata"]]
+        stored = data["code_model"]
+        code_model = CodeModel(
+            stored["intercept"],
+            np.array(stored["columns"], np.int64),
+            np.array(stored["weights"], np.float64),
+            np.array(stored["category_weights"], np.float64),
+        )
+        return cls(strata, data["stratum_by_sex"], trees, code_model, tuple(data["blend"]))
+
+
+@kernel
+def _blend(
+    features: NDArray[np.float64],
+    category_starts: NDArray[np.int64],
+    categories: NDArray[np.int32],
+    rows: NDArray[np.int64],
+    intercept: float,
+    columns: NDArray[np.int64],
+    weights: NDArray[np.float64],
+    category_weights: NDArray[np.float64],
+    blend: tuple[float, float, float],
+    scores: NDArray[np.float64],
+) -> None:
+    """Turn the trees' `scores` into risks."""
+    for at in range(len(rows)):
+        row = rows[at]
+        begin, end = category_starts[row], category_starts[row + 1]
+        linear = 0.0
+        for item in range(begin, end):
+            linear += category_weights[categories[item, 0]]
+        linear = intercept + linear / math.sqrt(max(end - begin, 1))
+        for term in range(len(columns)):
+            linear += weights[term] * features[row, columns[term]]
+        scores[at] = 1 / (1 + math.exp(-(blend[0] + blend[1] * scores[at] + blend[2] * linear)))

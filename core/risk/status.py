@@ -1,0 +1,100 @@
+"""Who can be scored, for which targets, as of a day."""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.claims.codes import SYSTEM_SHIFT
+from core.claims.days import NO_DAY, week_of
+from core.claims.histories import Histories
+from core.claims.scorers import DIAGNOSED, INSUFFICIENT_HISTORY, OUT_OF_SCOPE, SCORED
+from core.kernel import inline_kernel, kernel
+from core.risk.code_table import CodeTable, stretch_of
+
+DAYS_A_YEAR: Final = 365.25
+MAX_LOOKBACK_WEEKS: Final = 260
+
+week_in_kernel = inline_kernel(week_of)
+
+
+class Scope(NamedTuple):
+    """The patients that a model may score."""
+
+    lookback_weeks: int
+    min_history_weeks: int
+    systems: int  # a bit for each of SYSTEMS
+    sexes: NDArray[np.bool_]  # targets by SEXES
+    ages: NDArray[np.float64]  # targets by (lowest, too high), in years
+    unknown_age: NDArray[np.bool_]  # by target
+
+
+def statuses(
+    histories: Histories,
+    patients: NDArray[np.int64],
+    as_of: NDArray[np.int32],
+    diagnosed_before: NDArray[np.int32],
+    table: CodeTable,
+    scope: Scope,
+) -> NDArray[np.uint8]:
+    """Rows by targets. Claims served or received after a row's `as_of` do not count."""
+    status = np.empty((len(patients), len(scope.ages)), np.uint8)
+    _statuses(histories, patients, as_of, diagnosed_before, table, scope, status)
+    return status
+
+
+@kernel
+def _statuses(
+    histories: Histories,
+    patients: NDArray[np.int64],
+    as_of: NDArray[np.int32],
+    diagnosed_before: NDArray[np.int32],
+    table: CodeTable,
+    scope: Scope,
+    status: NDArray[np.uint8],
+) -> None:
+    service_day, received_day = histories.service_day, histories.received_day
+    code_starts, codes = histories.code_starts, histories.codes
+    edges, first_stretch, _, target_bits, _ = table
+    for row in range(len(patients)):
+        patient, day = patients[row], as_of[row]
+        first_week = week_in_kernel(day) - scope.lookback_weeks + 1
+        diagnosed = np.int64(diagnosed_before[row])
+        systems = 0
+        for claim in range(histories.claim_starts[patient], histories.claim_starts[patient + 1]):
+            if service_day[claim] <= day and received_day[claim] <= day:
+                in_view = week_in_kernel(service_day[claim]) >= first_week
+                for at in range(code_starts[claim], code_starts[claim + 1]):
+                    diagnosed |= target_bits[stretch_of(edges, first_stretch, codes[at])]
+                    systems |= in_view << (codes[at] >> SYSTEM_SHIFT)
+
+        spans = range(histories.span_starts[patient], histories.span_starts[patient + 1])
+        covered = False
+        covered_weeks = 0
+        uncounted = first_week
+        for span in spans:
+            begin, end = histories.span_first_day[span], histories.span_last_day[span]
+            if begin <= day:
+                covered |= day <= end
+                last_week = week_in_kernel(min(end, day))
+                covered_weeks += max(0, last_week + 1 - max(week_in_kernel(begin), uncounted))
+                uncounted = max(uncounted, last_week + 1)
+
+        birth = histories.birth_day[patient]
+        age = (day - birth) / DAYS_A_YEAR
+        for target in range(status.shape[1]):
+            if birth == NO_DAY:
+                of_age = scope.unknown_age[target]
+            else:
+                of_age = scope.ages[target, 0] <= age < scope.ages[target, 1]
+            familiar = of_age and scope.sexes[target, histories.sex[patient]] and not systems & ~scope.systems
+            if diagnosed >> target & 1:
+                status[row, target] = DIAGNOSED
+            elif day == NO_DAY or len(spans) == 0:
+                status[row, target] = INSUFFICIENT_HISTORY
+            elif histories.death_day[patient] <= day or not covered or not familiar:
+                status[row, target] = OUT_OF_SCOPE
+            elif covered_weeks < scope.min_history_weeks:
+                status[row, target] = INSUFFICIENT_HISTORY
+            else:
+                status[row, target] = SCORED
