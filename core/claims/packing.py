@@ -145,7 +145,10 @@ def _live_in_order(
     patient: NDArray[np.int32], key: NDArray[np.uint64], rank: NDArray[np.int64], day: NDArray[np.int32]
 ) -> NDArray[np.uint32]:
     """The positions of the live claims, by patient and service day. Patient -1 is left out."""
-    by_patient = np.argsort(patient, kind="stable").astype(np.uint32)[np.count_nonzero(patient < 0) :]
+    # Several times faster than a stable argsort, which it equals.
+    by_patient = patient.astype(np.int64) << 32 | np.arange(len(patient))
+    by_patient.sort()
+    by_patient = by_patient[np.count_nonzero(patient < 0) :].astype(np.uint32)
     live = [by_patient[:0]]
     for start, stop in _whole_patients(patient[by_patient]):
         at = by_patient[start:stop]
