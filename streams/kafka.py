@@ -33,6 +33,11 @@ _DENIED = {
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
 }
+_LEADER_MOVING = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+}
 # Its lines name brokers and errors, never records. They would bury a command's one-line error.
 _client_log = logging.getLogger("librdkafka")
 _client_log.addHandler(logging.NullHandler())
@@ -186,17 +191,25 @@ class Cluster:
 
     def bounds(self, name: str) -> list[tuple[int, int]]:
         """Each partition's first offset, and the one after its last."""
-        partitions = [TopicPartition(self.settings.topic(name), p) for p in range(self.partition_count(name))]
-        if not partitions:
+        count = self.partition_count(name)
+        if not count:
             return []
+        starts, ends = (self.look_up(name, count, at) for at in (OffsetSpec.earliest(), OffsetSpec.latest()))
+        return [(start.offset, end.offset) for start, end in zip(starts, ends, strict=True)]
+
+    def look_up(self, name: str, count: int, place: Any) -> list[Any]:
+        """The offset and timestamp at an `OffsetSpec`, in each partition. It waits out a change of leader."""
+        partitions = [TopicPartition(self.settings.topic(name), p) for p in range(count)]
+        seconds, answers = self.settings.connect_seconds, list[Any]()
+
+        def answered() -> bool:
+            asked = self.admin.list_offsets(dict.fromkeys(partitions, place), request_timeout=seconds)
+            answers[:] = [asked[partition] for partition in partitions]
+            return not any(a.exception() and a.exception().args[0].code() in _LEADER_MOVING for a in answers)
+
         with self.asking():
-            starts, ends = (
-                self.admin.list_offsets(
-                    dict.fromkeys(partitions, edge), request_timeout=self.settings.connect_seconds
-                )
-                for edge in (OffsetSpec.earliest(), OffsetSpec.latest())
-            )
-            return [(starts[p].result().offset, ends[p].result().offset) for p in partitions]
+            patiently(answered, seconds)
+            return [answer.result() for answer in answers]
 
     def logs(self, name: str) -> list[Log]:
         bounds = self.bounds(name)

@@ -118,7 +118,7 @@ class LagReader:
                     work_rate=work_rate,
                 )
             )
-        return TopicLag(name, lags, _age(self._newest_timestamp(partitions)))
+        return TopicLag(name, lags, _age(self._newest_timestamp(name, count)))
 
     def _rates(
         self, name: str, p: int, when: float, end: int, place: int
@@ -149,12 +149,22 @@ class LagReader:
             consumer.unassign()
         return found
 
-    def _newest_timestamp(self, partitions: Sequence[TopicPartition]) -> int:
-        answers = self._cluster.admin.list_offsets(
-            dict.fromkeys(partitions, OffsetSpec.max_timestamp()),
-            request_timeout=self._cluster.settings.connect_seconds,
+    def _newest_timestamp(self, name: str, count: int) -> int:
+        newest = OffsetSpec.max_timestamp()  # type: ignore[no-untyped-call]
+        return max(int(found.timestamp) for found in self._cluster.look_up(name, count, newest))
+
+
+def count_workers(cluster: Cluster, topic: str) -> int:
+    """Members of the agent's group. A killed worker counts until its session has timed out."""
+    group = cluster.settings.group(topic)
+    with cluster.asking():
+        asked = cluster.admin.describe_consumer_groups(
+            [group], request_timeout=cluster.settings.connect_seconds
         )
-        return max(int(answer.result().timestamp) for answer in answers.values())
+        error = asked[group].exception()
+        if error and error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+            return 0
+        return len(asked[group].result().members)
 
 
 def _age(timestamp_ms: int) -> float | None:
