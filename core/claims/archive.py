@@ -26,7 +26,7 @@ def fold(
     cut_days = np.array(cuts, np.int32)
     left_out = whole.keep_claims(whole.service_day < np.repeat(cut_days, np.diff(whole.claim_starts)))
     if risk is not None:
-        memos = risk.remember(left_out, cut_days)[:, : risk.memo_size - risk.cache_size]
+        memos = risk.remember(left_out, cut_days)
     folded = []
     for row, count in enumerate(np.diff(left_out.claim_starts).tolist()):
         old = Ledger.parse(values[row])

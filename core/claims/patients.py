@@ -12,7 +12,7 @@ from core.claims.keys import archive_key
 from core.claims.ledger import empty_ledger
 from core.claims.models import ClaimsModels
 from core.claims.revisions import Revisions, revise
-from core.claims.scorers import Memos
+from core.claims.scorers import Caches
 from core.claims.standing import Standing
 from core.states import States
 
@@ -29,7 +29,8 @@ class Patients:
         self._models = models
         self._values = [value or empty_ledger(id_) for value, id_ in zip(stored, ids, strict=True)]
         self._archives: dict[int, bytes | None] = {}
-        self._scored: tuple[dict[int, int], Memos] = {}, np.empty((0, 0), np.uint8)
+        self._last_rows: dict[int, int] = {}
+        self._caches = bytearray()
         stamp = models.stamp
         self.standings = {
             slot: Standing.of(value) for slot, value in enumerate(self._values) if not value.startswith(stamp)
@@ -41,16 +42,18 @@ class Patients:
             self.standings[slot] = Standing(*self._models.tags, self._stored_cache(slot))
         return self.standings[slot]
 
-    def lend_caches(self, slots: Sequence[int], memos: Memos) -> None:
-        """Put each slot's cache in its row of `memos`, where `save` will find it after scoring."""
+    def lend_caches(self, slots: Sequence[int]) -> Caches:
+        """A row for each slot. What a patient's last row holds when `save` is called is kept."""
         size, values, standings = self._models.cache_size, self._values, self.standings
-        self._scored = dict(zip(slots, range(len(slots)), strict=True)), memos[:, memos.shape[1] - size :]
+        self._last_rows = dict(zip(slots, range(len(slots)), strict=True))
         if size:
-            caches = [
-                standings[slot].cache.ljust(size, b"\0") if slot in standings else values[slot][-size:]
-                for slot in slots
-            ]
-            memos[:, -size:] = np.frombuffer(b"".join(caches), np.uint8).reshape(-1, size)
+            self._caches = bytearray().join(
+                [
+                    standings[slot].cache or bytes(size) if slot in standings else values[slot][-size:]
+                    for slot in slots
+                ]
+            )
+        return np.frombuffer(self._caches, np.uint8).reshape(len(slots), size)
 
     def _stored_cache(self, slot: int) -> bytes:
         value = self._values[slot]
@@ -94,9 +97,8 @@ class Patients:
         for slot, archive in archives.items():
             if archive != self._archives.get(slot):
                 writes[archive_key(keys[slot])] = archive
-        standings, last_rows, size = self.standings, self._scored[0], self._models.cache_size
-        caches = self._scored[1].tobytes()
-        for slot, row in last_rows.items():
+        standings, caches, size = self.standings, bytes(self._caches), self._models.cache_size
+        for slot, row in self._last_rows.items():
             cache = caches[row * size : (row + 1) * size]
             if slot in standings:
                 standings[slot].cache = cache

@@ -15,7 +15,7 @@ from core.claims.models import ClaimsModels, Label
 from core.claims.patients import Patients
 from core.claims.reading import Rows, read_ledgers
 from core.claims.revisions import Revisions
-from core.claims.scorers import SCORED, STATUSES, Forecasts, RiskScores
+from core.claims.scorers import SCORED, STATUSES, Caches, Forecasts, RiskScores
 from core.claims.standing import NO_MODEL, Standing
 from core.step import Batch, Outcome
 
@@ -54,9 +54,9 @@ class Publisher:
             [batch.sequences[event] for event in events],
             list(map(day_text, rows.as_of.tolist())),
         )
-        patients.lend_caches([slots[event] for event in events], rows.memos)
+        caches = patients.lend_caches([slots[event] for event in events])
         width = len(self._targets)
-        statuses, risks, high = self._score(rows, outcome)
+        statuses, risks, high = self._score(rows, caches, outcome)
         for row in due.incomplete_rows:
             cells = slice(row * width, (row + 1) * width)
             statuses[cells], risks[cells], high[cells] = (
@@ -114,11 +114,13 @@ class Publisher:
             )
         return outcome
 
-    def _score(self, rows: Rows, outcome: Outcome) -> tuple[list[str], list[float | None], list[bool]]:
+    def _score(
+        self, rows: Rows, caches: Caches | None, outcome: Outcome
+    ) -> tuple[list[str], list[float | None], list[bool]]:
         """Status, risk, and whether that reaches the threshold, running through each row's targets."""
         if self._models.risk is None:
             return [], [], []
-        scores = self._models.risk.score(*rows)
+        scores = self._models.risk.score(*rows, caches)
         _measure(scores, outcome)
         numbers = scores.status.ravel().tolist()
         risks = [
@@ -133,7 +135,9 @@ class Publisher:
         if not due.former_models:
             return {}
         starts = revised.events[revisions.BEFORE].take([due.events[row] for row in due.former_models])
-        _, risks, _ = self._score(read_ledgers(revised.buffer, starts, self._models.memo_size), Outcome())
+        _, risks, _ = self._score(
+            read_ledgers(revised.buffer, starts, self._models.memo_size), None, Outcome()
+        )
         width = len(self._targets)
         return {row: risks[at * width : (at + 1) * width] for at, row in enumerate(due.former_models)}
 

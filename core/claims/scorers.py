@@ -20,12 +20,9 @@ STATUSES: Final = ("scored", "diagnosed", "insufficient_history", "out_of_scope"
 SCORED, DIAGNOSED, INSUFFICIENT_HISTORY, OUT_OF_SCOPE = range(len(STATUSES))
 
 Memos = NDArray[np.uint8]
-"""A row of `memo_size` bytes for each row of histories, in two parts that are kept in the store.
-
-The first stands for the claims left out, and is all zero if none is. The last `cache_size` bytes are
-what `score` left there for the patient under this model, or zeros. `score` rewrites only those. Neither
-its result nor what it writes may depend on what they held.
-"""
+"""A row of `memo_size` bytes for each row of histories; all zero where no claim is left out."""
+Caches = NDArray[np.uint8]
+"""A row of `cache_size` bytes for each row: what `score` last left there for the patient, or zeros."""
 
 
 class RiskScores(NamedTuple):
@@ -74,7 +71,10 @@ class RiskScorer(Scorer, Protocol):
         Scoring the later claims with this memo must equal scoring every claim with a memo of zeros.
         """
 
-    def score(self, histories: Histories, as_of: NDArray[np.int32], memos: Memos) -> RiskScores: ...
+    def score(
+        self, histories: Histories, as_of: NDArray[np.int32], memos: Memos, caches: Caches | None = None
+    ) -> RiskScores:
+        """Rewrites `caches`. Neither the scores nor what it writes may depend on what they held."""
 
     def reasons(
         self, histories: Histories, as_of: NDArray[np.int32], memos: Memos, row: int, target: int

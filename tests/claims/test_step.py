@@ -135,9 +135,9 @@ def test_a_replay_that_changes_nothing_still_ends_incomplete(partition):
 
 def test_a_model_that_raises_marks_only_that_patient(partition):
     class Brittle(ToyRisk):
-        def score(self, histories, as_of, memos):
+        def score(self, histories, as_of, memos, caches):
             assert 13 not in histories.paid
-            return super().score(histories, as_of, memos)
+            return super().score(histories, as_of, memos, caches)
 
     events = [claim(1, paid=13), claim(1, patient="p2"), claim(2)]
     batch = Batch("test-0", events, [0, 1, 2], [NEW_YEAR_2027_MS] * 3)

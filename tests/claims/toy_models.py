@@ -49,7 +49,7 @@ class ToyRisk:
     targets: tuple = ("diabetes",)
     per_claim: float = 0.1
     lookback_days: int = 364
-    memo_size, cache_size = 5, 4
+    memo_size, cache_size = 1, 4
     expected_histograms: dict = field(default_factory=lambda: {"risk": [1.0]})
 
     @property
@@ -61,15 +61,14 @@ class ToyRisk:
         return [0.25] * len(self.targets)
 
     def remember(self, left_out, before_day):
-        return np.array(
-            [[has_diabetes(left_out, row), 0, 0, 0, 0] for row in range(left_out.patients)], np.uint8
-        )
+        return np.array([[has_diabetes(left_out, row)] for row in range(left_out.patients)], np.uint8)
 
-    def score(self, histories, as_of, memos):
+    def score(self, histories, as_of, memos, caches=None):
         status = np.zeros((histories.patients, len(self.targets)), np.uint8)
         risk = np.zeros(status.shape)
         for row, day in enumerate(as_of.tolist()):
-            self.note_cache(memos[row, 1:], day)
+            if caches is not None:
+                self.note_cache(caches[row], day)
             risk[row] = min(self.per_claim * len(recent_claims(histories, row, day, self.lookback_days)), 1)
             status[row] = (
                 INSUFFICIENT_HISTORY
