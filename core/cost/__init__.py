@@ -1,0 +1,1 @@
+"""Next year's cost for each patient, with an interval, from claims or from a table of attributes."""

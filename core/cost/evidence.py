@@ -1,0 +1,224 @@
+"""The report on a cost model: whether it beats age and sex, and for whom its forecasts hold."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from core.cost.examples import Examples
+from core.cost.inputs import Floats, Mask
+from core.cost.intervals import COVERAGE
+from core.cost.metrics import Bootstrap, Errors, costliest_tenth, estimate
+from core.report import Column, Figure, Line, LineChart, Report, Section, Table, Verdict
+
+MONEY, SHARE, RATIO = "${:,.0f}", "{:.1%}", "{:.3f}"
+_AGE_BANDS = {"under 18": 18, "18 to 44": 45, "45 to 64": 65, "65 and over": np.inf}
+# Smaller groups say little, and could point to a person.
+_FEWEST_IN_A_GROUP = 20
+_TOLERANCE = 0.02
+_SUSPICIOUS_R2 = 0.97
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Forecasts for each example, by a model and by age and sex, neither of which has seen it."""
+
+    examples: Examples
+    amounts: Floats
+    age_and_sex: Floats
+    baseline: Floats
+
+
+class _Measured:
+    """The forecasts of some of the examples."""
+
+    def __init__(self, evidence: Evidence, chosen: Mask) -> None:
+        self.costs = evidence.examples.costs[chosen]
+        self.expected, self.low, self.high = evidence.amounts[chosen].T
+        self.inside = (self.low <= self.costs) & (self.costs <= self.high)
+        self.bootstrap = Bootstrap(self.costs, evidence.examples.cluster[chosen])
+
+    @cached_property
+    def errors(self) -> Errors:
+        return self.bootstrap.errors(self.expected)
+
+    def coverage(self, among: Mask) -> Floats:
+        return self.bootstrap.ratio(self.inside & among, among)
+
+    def row(self, label: str, among: Mask) -> list[Any]:
+        return [
+            label,
+            int(among.sum()),
+            self.costs[among].mean(),
+            self.expected[among].mean(),
+            estimate(self.bootstrap.ratio(self.expected * among, self.costs * among)),
+            estimate(self.coverage(among)),
+            (self.high - self.low)[among].mean(),
+        ]
+
+
+def cost_report(evidence: Evidence, occasion: str, measured_by: str, simulated: bool) -> Report:
+    examples = evidence.examples
+    measured = _Measured(evidence, examples.headline)
+    baseline = measured.bootstrap.errors(evidence.baseline[examples.headline])
+    rival = "the mean cost" if np.isnan(evidence.age_and_sex).all() else "age and sex"
+    ranked_by, past = examples.past_cost or ("forecast", evidence.amounts[:, 0])
+    costliest = costliest_tenth(past[examples.headline])
+    figures = _figures(measured, baseline, rival, costliest, ranked_by)
+    return Report(
+        f"Cost forecasts: {occasion} report",
+        _verdict(examples, {figure.key: figure for figure in figures}, rival),
+        figures,
+        [
+            Section("Accuracy", [_comparison(measured, baseline, rival), *_charts(measured)]),
+            Section("By group", _group_tables(evidence, measured, costliest, ranked_by)),
+            Section("The data", _data_tables(examples)),
+        ],
+        {"Forecast of": examples.outcome, "Examples": f"{len(measured.costs):,}", "Measured by": measured_by},
+        simulated,
+        {"total_forecast": measured.expected.sum(), "total_actual": measured.costs.sum()},
+    )
+
+
+def _figures(
+    measured: _Measured, baseline: Errors, rival: str, costliest: Mask, ranked_by: str
+) -> list[Figure]:
+    def figure(key: str, label: str, draws: Floats, format: str, note: str = "") -> Figure:
+        value, low, high = estimate(draws)
+        return Figure(key, label, value, format, (low, high), note)
+
+    errors, cap = measured.errors, MONEY.format(measured.bootstrap.cap)
+    return [
+        figure("capped_r2", "R², capped", errors.capped_r2, RATIO, f"costs capped at {cap}"),
+        figure("r2_gain", f"R² gained on {rival}", errors.capped_r2 - baseline.capped_r2, "{:+.3f}"),
+        figure("mae", "Mean absolute error", errors.mae, MONEY),
+        figure("total_ratio", "Forecast total / actual", errors.total_ratio, RATIO),
+        figure("coverage", "In the 90% interval", measured.bootstrap.mean(measured.inside), SHARE),
+        figure(
+            "coverage_costliest",
+            "Costliest tenth in it",
+            measured.coverage(costliest),
+            SHARE,
+            f"by {ranked_by}",
+        ),
+    ]
+
+
+def _verdict(examples: Examples, figures: dict[str, Figure], rival: str) -> Verdict:
+    """A fault is named only when its whole 95% interval is beyond the tolerance."""
+
+    def ends(key: str) -> tuple[float, float]:
+        return figures[key].interval or (np.nan, np.nan)
+
+    details = list(examples.notes)
+    if ends("total_ratio")[1] < 1 - _TOLERANCE or ends("total_ratio")[0] > 1 + _TOLERANCE:
+        details.append(f"The forecasts add up to {figures['total_ratio'].value:.0%} of the actual total.")
+    for key, whom in (("coverage", "patients"), ("coverage_costliest", "the costliest tenth")):
+        if ends(key)[1] < COVERAGE - _TOLERANCE:
+            details.append(f"The 90% interval holds for only {figures[key].value:.0%} of {whom}.")
+    if (figures["capped_r2"].value or 0) > _SUSPICIOUS_R2:
+        details.append("Real costs are never this predictable: check that no input gives the answer away.")
+    for remark, count in examples.remarks.items():
+        if count > examples.headline.sum() / 20 and not remark.endswith("missing"):
+            details.append(f"In {count:,} examples, {remark}.")
+    if not ends("r2_gain")[0] > 0:
+        return Verdict("bad", f"This model does not beat {rival} on this data. Do not turn it on.", details)
+    if details:
+        return Verdict("caution", f"This model beats {rival}, but read this first.", details)
+    return Verdict("good", f"This model beats {rival}, and no fault shows in its total or its intervals.")
+
+
+def _comparison(measured: _Measured, baseline: Errors, rival: str) -> Table:
+    columns: list[Column | str] = ["Forecast", Column("R², capped", RATIO), Column("R²", RATIO)]
+    return Table(
+        "Beside the baseline",
+        [*columns, Column("Mean absolute error", MONEY), Column("Total / actual", RATIO)],
+        [["This model", *map(estimate, measured.errors)], [rival.capitalize(), *map(estimate, baseline)]],
+        "Ranges are 95% intervals. Trust the capped R²: a single huge bill can decide the other.",
+        highlight=[0],
+    )
+
+
+def _charts(measured: _Measured) -> list[LineChart]:
+    order = np.argsort(-measured.expected, kind="stable")
+    place = np.argsort(order) / len(order)
+    levels = min(10, max(2, len(order) // _FEWEST_IN_A_GROUP))
+    tenths = [(place * levels).astype(int) == level for level in reversed(range(levels))]
+    forecast = [measured.expected[among].mean() for among in tenths]
+    actual = np.array([estimate(measured.bootstrap.ratio(measured.costs * among, among)) for among in tenths])
+    shares = np.linspace(0, 1, 101)
+
+    def captured(costs: Floats) -> Floats:
+        running = np.concatenate([[0], np.cumsum(costs)]) / costs.sum()
+        return np.asarray(np.interp(shares * len(costs), np.arange(len(running)), running))
+
+    calibration = [
+        Line("Actual, with 95% interval", forecast, actual[:, 0], actual[:, 1], actual[:, 2], "points"),
+        Line("Ideal", [0, forecast[-1]], [0, forecast[-1]], style="reference"),
+    ]
+    concentration = [
+        Line("Ranked by forecast", shares, captured(measured.costs[order])),
+        Line("With hindsight", shares, captured(np.sort(measured.costs)[::-1])),
+        Line("At random", [0, 1], [0, 1], style="reference"),
+    ]
+    return [
+        LineChart(
+            "Calibration, by level of forecast", "Mean forecast", "Mean cost", calibration, MONEY, MONEY
+        ),
+        LineChart(
+            "Finding the costly", "Share of patients", "Share of cost", concentration, "{:.0%}", "{:.0%}"
+        ),
+    ]
+
+
+def _group_tables(evidence: Evidence, measured: _Measured, costliest: Mask, ranked_by: str) -> list[Table]:
+    examples = evidence.examples
+    age, female = evidence.age_and_sex[examples.headline].T
+    band = np.searchsorted(list(_AGE_BANDS.values()), age, "right")
+    groups = {
+        "Everyone": np.ones(len(age), bool),
+        "Costliest tenth by forecast": costliest_tenth(measured.expected),
+        f"Costliest tenth by {ranked_by}": costliest,
+        "Costliest tenth with hindsight": costliest_tenth(measured.costs),
+        "Female": female == 1,
+        "Male": female == 0,
+        **{f"Age {name}": band == number for number, name in enumerate(_AGE_BANDS)},
+    }
+    for heading, values in examples.groups.items():
+        groups |= {f"{heading}: {value}": values == value for value in sorted(set(values) - {""})}
+    columns = [
+        Column("Examples"),
+        Column("Mean cost", MONEY),
+        Column("Mean forecast", MONEY),
+        Column("Forecast / actual", "{:.2f}"),
+        Column("In the interval", "{:.0%}"),
+        Column("Mean width", MONEY),
+    ]
+    note = (
+        f"Groups under {_FEWEST_IN_A_GROUP} are not shown. The tenth with hindsight is made of surprises, "
+        "so no forecast can be fair to it; it shows how much stays unforeseen."
+    )
+    rows = [
+        measured.row(label, among) for label, among in groups.items() if among.sum() >= _FEWEST_IN_A_GROUP
+    ]
+    tables = [Table("Forecasts and their 90% intervals", ["Group", *columns], rows, note, highlight=[0])]
+    moments = [
+        _Measured(evidence, chosen).row(label, chosen[chosen])
+        for label, chosen in examples.other_moments.items()
+        if chosen.sum() >= _FEWEST_IN_A_GROUP
+    ]
+    if moments:
+        note = "The stream forecasts at every claim and rescore, often from less than a year of history."
+        tables.append(Table("On other days", ["Forecast made", *columns], moments, note))
+    return tables
+
+
+def _data_tables(examples: Examples) -> list[Table]:
+    tables = [Table("Who is counted", ["Step", "Count"], examples.cohort)]
+    if examples.remarks:
+        note = "Each of these still got a forecast. On the stream, the forecast carries the same remark."
+        tables.append(
+            Table("Gaps in the inputs", ["Remark", "Examples"], examples.remarks.most_common(), note)
+        )
+    return tables

@@ -1,0 +1,1 @@
+"""Fitting cost models. It imports LightGBM, so serving must not import it."""

@@ -1,0 +1,93 @@
+"""The study's pipeline: min-max scaling, Lasso selection, and a sigmoid network taught by backpropagation.
+
+Pamungkas, Sihotang, Pande and Ibrahim, "Predict Personal Medical Cost With Backpropagation Artificial
+Neural Network". Here the output starts at the mean, and training goes on until it stops helping.
+"""
+
+import warnings
+
+import numpy as np
+
+from core.cost.estimators import Network, sigmoid
+from core.cost.fitting.boosted import CAP_QUANTILE
+from core.cost.inputs import Floats, Positions
+
+_HIDDEN = 16
+_BATCH = 128
+_RATE, _LAST_RATE = 0.03, 0.003
+_STEPS_A_CHECK, _PATIENCE, _MOST_CHECKS = 50, 15, 600
+_VALIDATION_SHARE = 0.15
+
+
+def fit_network(rows: Floats, costs: Floats) -> Network:
+    missing = np.isnan(rows)
+    fill = np.nansum(rows, axis=0) / np.maximum((~missing).sum(axis=0), 1)
+    filled = np.where(missing, fill, rows)
+    low, span = filled.min(axis=0), np.ptp(filled, axis=0)
+    span[span == 0] = 1
+    scaled = (filled - low) / span
+    # The least is a cent, since intervals are multiples of the forecast.
+    cost_range = np.array([max(costs.min(), 0.01), np.quantile(costs[costs > 0], CAP_QUANTILE) + 0.02])
+    target = np.clip((costs - cost_range[0]) / np.ptp(cost_range), 0, 1)
+    kept = _select(scaled, target)
+    hidden, output = _backpropagate(scaled[:, kept], target[:, None])
+    return Network(kept, fill[kept], low[kept], span[kept], hidden, output, cost_range)
+
+
+def _select(scaled: Floats, target: Floats) -> Positions:
+    """The columns that a cross-validated Lasso keeps; if it keeps none, all of them."""
+    # scikit-learn takes a second to import, and the default model does without it.
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LassoCV
+    from sklearn.model_selection import KFold
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        lasso = LassoCV(alphas=30, cv=KFold(5, shuffle=True, random_state=0)).fit(scaled, target)
+    kept = np.flatnonzero(np.abs(lasso.coef_) > 1e-9)
+    return kept if len(kept) else np.arange(scaled.shape[1])
+
+
+def _forward(inputs: Floats, hidden: Floats, output: Floats) -> tuple[Floats, Floats]:
+    middle = sigmoid(inputs @ hidden[:-1] + hidden[-1])
+    return middle, sigmoid(middle @ output[:-1] + output[-1])
+
+
+def gradients(inputs: Floats, target: Floats, hidden: Floats, output: Floats) -> list[Floats]:
+    """Of half the mean squared error, by the hidden and the output weights."""
+    middle, answer = _forward(inputs, hidden, output)
+    at_output = (answer - target) * answer * (1 - answer) / len(inputs)
+    at_hidden = at_output @ output[:-1].T * middle * (1 - middle)
+    return [
+        np.vstack([source.T @ signal, signal.sum(axis=0)])
+        for source, signal in ((inputs, at_hidden), (middle, at_output))
+    ]
+
+
+def _backpropagate(inputs: Floats, target: Floats) -> list[Floats]:
+    """Adam, at a rate that halves whenever the error on rows set aside has stopped falling."""
+    random = np.random.default_rng(0)
+    aside, taught = np.split(random.permutation(len(inputs)), [int(_VALIDATION_SHARE * len(inputs))])
+    shapes = ((inputs.shape[1] + 1, _HIDDEN), (_HIDDEN + 1, 1))
+    weights = [random.normal(size=shape) / np.sqrt(shape[0]) for shape in shapes]
+    mean = np.clip(target.mean(), 1e-4, 1 - 1e-4)
+    weights[1][-1] = np.log(mean / (1 - mean)) - 0.5 * weights[1][:-1].sum()
+    moments = [np.zeros((2, *shape)) for shape in shapes]
+
+    best, least_error, waited, rate, step = weights, np.inf, 0, _RATE, 0
+    for _ in range(_MOST_CHECKS):
+        for batch in random.choice(taught, (_STEPS_A_CHECK, _BATCH)):
+            step += 1
+            slopes = gradients(inputs[batch], target[batch], *weights)
+            for layer, slope, (first, second) in zip(weights, slopes, moments, strict=True):
+                first += 0.1 * (slope - first)
+                second += 0.001 * (slope**2 - second)
+                layer -= rate * first / (1 - 0.9**step) / (np.sqrt(second / (1 - 0.999**step)) + 1e-10)
+        error = float(np.mean((_forward(inputs[aside], *weights)[1] - target[aside]) ** 2))
+        waited += 1
+        if error < least_error:
+            best, least_error, waited = [layer.copy() for layer in weights], error, 0
+        elif waited == _PATIENCE:
+            rate, waited = rate / 2, 0
+            if rate < _LAST_RATE:
+                break
+    return best

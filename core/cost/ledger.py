@@ -1,0 +1,190 @@
+"""A patient's last year of claims as a model's inputs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.claims.codes import CATEGORIES, CATEGORY_SHIFT, unpack_code
+from core.claims.days import NO_DAY
+from core.claims.histories import SETTINGS, SEXES, Histories
+from core.cost.inputs import DAYS_A_YEAR, Encoded, Floats, Mask, Positions
+from core.kernel import kernel
+
+YEAR = 365
+_MONTH, _QUARTER, _HALF = 30, 91, 182
+_WINDOWS = (_MONTH, _QUARTER, _HALF, YEAR)
+_PERIODS = ("30 days", "3 months", "6 months", "year")
+_PLACES = [setting or "setting not stated" for setting in SETTINGS]
+_FEMALE = SEXES.index("F")
+
+_SINGLE = [
+    "Age",
+    "Sex",
+    "Days covered in the last year",
+    "Days since the last claim",
+    "Months with a claim",
+    "Different diagnoses",
+    "Largest payment",
+    "Paid in the last year, without the largest payment",
+]
+AGE, SEX, COVERED, SILENCE, _ACTIVE_MONTHS, _DIAGNOSES, _LARGEST, _WITHOUT_LARGEST = range(len(_SINGLE))
+_PAID = len(_SINGLE)
+_CLAIMS = _PAID + len(_WINDOWS)
+_PAID_AT = _CLAIMS + len(_WINDOWS)
+_CLAIMS_AT = _PAID_AT + len(SETTINGS)
+_FIRST_CATEGORY = _CLAIMS_AT + len(SETTINGS)
+PAID_LAST_YEAR = _CLAIMS - 1
+_FIXED_SOURCES = [
+    *_SINGLE,
+    *(f"{what} in the last {period}" for what in ("Paid", "Claims") for period in _PERIODS),
+    *(f"{what}: {place}" for what in ("Paid", "Claims") for place in _PLACES),
+]
+
+_UNSEEN, _NO_COLUMN = -2, -1
+_IN_SCOPE, _UNPAID, _CODES, _UNSEEN_CODES = range(4)
+
+
+class LedgerInputs:
+    """`typical_cents` stands in for an unknown payment, by setting. Categories are three-character codes:
+    `counted` ones get a column each, the first `recent` of them a second one for the last three months.
+    """
+
+    lookback_days = YEAR
+
+    def __init__(
+        self, typical_cents: Sequence[float], counted: Sequence[int], recent: int, seen: Sequence[int]
+    ) -> None:
+        self._fields = {"typical_cents": typical_cents, "counted": counted, "recent": recent, "seen": seen}
+        self.typical_cents = np.array(typical_cents, np.float64)
+        self._counted = len(counted)
+        self._slots = np.full(CATEGORIES, _UNSEEN, np.int16)
+        self._slots[np.array(seen, np.int64)] = _NO_COLUMN
+        self._slots[np.array(counted, np.int64)] = np.arange(len(counted))
+        codes = [unpack_code(category << CATEGORY_SHIFT) for category in counted]
+        names = [f"Claims with {system.upper()} {text}" for system, text in codes]
+        self.sources = [*_FIXED_SOURCES, *names, *(f"{name} in the last 3 months" for name in names[:recent])]
+
+    def to_json(self) -> Any:
+        return self._fields
+
+    def encode(self, histories: Histories, as_of: NDArray[np.int32]) -> Encoded:
+        return self.encode_moments(histories, np.arange(histories.patients), as_of, as_of)
+
+    def encode_moments(
+        self, histories: Histories, patients: Positions, as_of: NDArray[np.int32], known_by: NDArray[np.int32]
+    ) -> Encoded:
+        """Usable if the patient is alive and covered at `as_of`. Claims that arrive later than `known_by`
+        are not seen.
+        """
+        rows = np.zeros((len(patients), len(self.sources)))
+        tallies = np.zeros((len(patients), 4), np.int64)
+        _summarise(
+            histories,
+            patients,
+            as_of,
+            known_by,
+            self.typical_cents,
+            self._slots,
+            self._counted,
+            rows,
+            tallies,
+        )
+        _, unpaid, codes, unseen = tallies.sum(axis=0).tolist()
+        counts = Counter(cost_payments_missing=unpaid, cost_codes=codes, unknown_cost_codes=unseen)
+        encoded = Encoded(rows, tallies[:, _IN_SCOPE] > 0, {}, counts)
+        for remark, marked in (
+            ("birth_date: missing", np.isnan(rows[:, AGE])),
+            ("sex: missing", np.isnan(rows[:, SEX])),
+            ("paid: unknown on some claims, taken as typical", tallies[:, _UNPAID] > 0),
+            ("codes: most were not seen in training", 2 * tallies[:, _UNSEEN_CODES] > tallies[:, _CODES]),
+        ):
+            for row in np.flatnonzero(marked).tolist():
+                encoded.remarks.setdefault(row, []).append(remark)
+        return encoded
+
+    def age_and_sex(self, rows: Floats) -> Floats:
+        return rows[:, [AGE, SEX]]
+
+    def at_claim(self, rows: Floats) -> Mask:
+        return np.asarray(rows[:, SILENCE] == 0)
+
+
+@kernel
+def _summarise(
+    histories: Histories,
+    patients: Positions,
+    as_of: NDArray[np.int32],
+    known_by: NDArray[np.int32],
+    typical_cents: Floats,
+    slots: NDArray[np.int16],
+    counted: int,
+    rows: Floats,
+    tallies: Positions,
+) -> None:
+    """Money is added in whole cents, so that the order of one day's claims cannot change a sum."""
+    recent = rows.shape[1] - _FIRST_CATEGORY - counted
+    for row in range(len(patients)):
+        patient, day, out = patients[row], as_of[row], rows[row]
+        covered = 0
+        for span in range(histories.span_starts[patient], histories.span_starts[patient + 1]):
+            first, last = histories.span_first_day[span], histories.span_last_day[span]
+            covered += max(0, min(last, day) - max(first, day - YEAR + 1) + 1)
+            if first <= day <= last and day < histories.death_day[patient]:
+                tallies[row, _IN_SCOPE] = 1
+        if not tallies[row, _IN_SCOPE]:
+            continue
+
+        birth, sex = histories.birth_day[patient], histories.sex[patient]
+        out[AGE] = np.nan if birth == NO_DAY else (day - birth) / DAYS_A_YEAR
+        out[SEX] = np.nan if sex == 0 else 1.0 if sex == _FEMALE else 0.0
+        out[COVERED] = covered
+        out[SILENCE] = YEAR
+        month = -1
+        for claim in range(histories.claim_starts[patient + 1] - 1, histories.claim_starts[patient] - 1, -1):
+            ago = day - histories.service_day[claim]
+            if ago >= YEAR:
+                break
+            if ago < 0 or histories.received_day[claim] > known_by[row]:
+                continue
+            setting = histories.setting[claim]
+            cents = np.rint(histories.paid[claim] * 100)
+            if cents != cents:
+                cents = typical_cents[setting]
+                tallies[row, _UNPAID] += 1
+            for window in range(len(_WINDOWS)):
+                if ago < _WINDOWS[window]:
+                    out[_PAID + window] += cents
+                    out[_CLAIMS + window] += 1
+            out[_PAID_AT + setting] += cents
+            out[_CLAIMS_AT + setting] += 1
+            out[_LARGEST] = max(out[_LARGEST], cents)
+            out[SILENCE] = min(out[SILENCE], ago)
+            if ago * 12 // YEAR != month:
+                month = ago * 12 // YEAR
+                out[_ACTIVE_MONTHS] += 1
+            for code in range(histories.code_starts[claim], histories.code_starts[claim + 1]):
+                slot = slots[histories.codes[code] >> CATEGORY_SHIFT]
+                tallies[row, _CODES] += 1
+                if slot == _UNSEEN:
+                    tallies[row, _UNSEEN_CODES] += 1
+                elif slot != _NO_COLUMN:
+                    out[_DIAGNOSES] += out[_FIRST_CATEGORY + slot] == 0
+                    out[_FIRST_CATEGORY + slot] += 1
+                    if slot < recent and ago < _QUARTER:
+                        out[_FIRST_CATEGORY + counted + slot] += 1
+
+        out[_WITHOUT_LARGEST] = out[PAID_LAST_YEAR] - out[_LARGEST]
+        # Days without coverage are unobserved, not free: totals become rates, but never from under 3 months.
+        pace = YEAR / max(covered, _QUARTER)
+        out[_LARGEST] /= 100
+        out[_WITHOUT_LARGEST] = max(out[_WITHOUT_LARGEST], 0.0) * pace / 100
+        for window in range(len(_WINDOWS)):
+            window_pace = max(1.0, pace * _WINDOWS[window] / YEAR)
+            out[_PAID + window] = max(out[_PAID + window], 0.0) * window_pace / 100
+            out[_CLAIMS + window] *= window_pace
+        for place in range(_CLAIMS_AT - _PAID_AT):
+            out[_PAID_AT + place] = max(out[_PAID_AT + place], 0.0) * pace / 100
+            out[_CLAIMS_AT + place] *= pace

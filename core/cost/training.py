@@ -1,0 +1,174 @@
+"""Trains a cost model, and measures it by cross-validation or on other data."""
+
+import hashlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+
+from core.claims.histories import Population
+from core.cost import drift
+from core.cost.baseline import fit_age_and_sex
+from core.cost.claim_examples import MOST_EXAMPLES, claim_examples, learn_ledger
+from core.cost.estimators import Estimator
+from core.cost.evidence import Evidence, cost_report
+from core.cost.examples import FEWEST_TO_EVALUATE, FEWEST_TO_TRAIN, Examples
+from core.cost.fitting.boosted import fit_boosted
+from core.cost.fitting.network import fit_network
+from core.cost.forecaster import Forecaster
+from core.cost.gaps import Gaps, columns_by_source, learn_gaps
+from core.cost.inputs import Floats, Mask
+from core.cost.intervals import calibrate
+from core.cost.model import CostModel, Inputs
+from core.cost.model_section import model_section
+from core.cost.table_examples import LabelledTable, learn_attributes, table_examples
+from core.errors import UserError
+from core.model_files import ModelFiles
+from core.report import Report
+
+_FITS: dict[str, Callable[[Floats, Floats], Estimator]] = {"boosted": fit_boosted, "network": fit_network}
+_WATCHED_INPUTS = 4
+_ROWS_FOR_IMPORTANCE = 1_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`workers` folds are fitted at once; that does not change the result."""
+
+    method: str = "boosted"
+    folds: int = 5
+    most_examples: int = MOST_EXAMPLES
+    workers: int = 1
+    simulated: bool = False
+    progress: Callable[[str], None] = lambda stage: None
+
+
+QUICK = Plan(folds=2, most_examples=6_000, simulated=True)
+"""For the demo: a model from simulated claims in a second or two."""
+
+
+class Trained(NamedTuple):
+    files: ModelFiles
+    report: Report
+
+
+def train_on_claims(population: Population, plan: Plan, households: Sequence[str] | None = None) -> Trained:
+    """`households` has a key for each patient; those who share one stay in one fold."""
+    inputs = learn_ledger(population.histories)
+    examples = claim_examples(population.histories, inputs, households or population.ids, plan.most_examples)
+    return _train(inputs, examples, plan, {}, {"source": "claims"})
+
+
+def train_on_table(table: LabelledTable, ignored: Collection[str], plan: Plan) -> Trained:
+    inputs, left_out = learn_attributes(table, ignored)
+    if not inputs.sources and len(table.columns[table.label]) >= FEWEST_TO_TRAIN:
+        raise UserError("the table has no column to forecast from, apart from ids and those ignored")
+    examples = table_examples(table, inputs, drop_duplicates=plan.method == "network")
+    return _train(inputs, examples, plan, left_out, {"source": "table", "label": table.label})
+
+
+def evaluate(model: CostModel, card: Mapping[str, Any], examples: Examples, simulated: bool) -> Report:
+    examples.require(FEWEST_TO_EVALUATE)
+    if _fingerprint(examples) == card["costs_fingerprint"]:
+        seen = "This is the data that the model was trained on, so these figures flatter it."
+        examples = replace(examples, notes=[seen, *examples.notes])
+    age_and_sex = model.inputs.age_and_sex(examples.rows)
+    amounts = model.forecaster.amounts(examples.rows)
+    evidence = Evidence(examples, amounts, age_and_sex, model.baseline.predict(age_and_sex))
+    return cost_report(
+        evidence, "evaluation", "the saved model, on these files", simulated or card["simulated"]
+    )
+
+
+def _train(
+    inputs: Inputs, examples: Examples, plan: Plan, left_out: Mapping[str, str], origin: Mapping[str, str]
+) -> Trained:
+    examples.require(FEWEST_TO_TRAIN)
+    rows, costs, headline = examples.rows, examples.costs, examples.headline
+    fold = _folds(examples, plan.folds)
+    age_and_sex = inputs.age_and_sex(rows)
+
+    def fit(held_out: int) -> tuple[Gaps, Estimator]:
+        taught = rows[fold != held_out]
+        gaps = learn_gaps(taught, inputs.sources)
+        estimator = _FITS[plan.method](gaps.filled_once(taught), costs[fold != held_out])
+        plan.progress(
+            f"Fitted fold {held_out + 1} of {plan.folds}" if held_out < plan.folds else "Fitted all"
+        )
+        return gaps, estimator
+
+    plan.progress(f"Fitting {len(rows):,} examples with {rows.shape[1]} inputs")
+    with threadpool_limits(1), ThreadPoolExecutor(plan.workers) as pool:
+        *fits, final = pool.map(fit, range(plan.folds + 1))
+
+    parts = [fold == number for number in range(plan.folds)]
+    unseen, baseline, amounts = np.empty(len(rows)), np.empty(len(rows)), np.empty((len(rows), 3))
+    for part, (gaps, estimator) in zip(parts, fits, strict=True):
+        unseen[part] = estimator.predict(gaps.filled_once(rows[part]))
+        others = headline & ~part
+        baseline[part] = fit_age_and_sex(age_and_sex[others], costs[others]).predict(age_and_sex[part])
+    # A fold's intervals are calibrated on the other folds, so that its coverage is a real test.
+    for part, fitted in zip(parts, fits, strict=True):
+        amounts[part] = Forecaster(*fitted, calibrate(unseen[~part], costs[~part])).amounts(rows[part])
+
+    forecaster = Forecaster(*final, calibrate(unseen, costs))
+    importance = _importance(forecaster, rows[headline], inputs.sources)
+    model = CostModel(
+        inputs,
+        forecaster,
+        fit_age_and_sex(age_and_sex[headline], costs[headline]),
+        _watch(inputs, rows, forecaster.amounts(rows)[:, 0], headline, importance),
+    )
+    evidence = Evidence(examples, amounts, age_and_sex, baseline)
+    report = cost_report(evidence, "training", f"{plan.folds}-fold cross-validation", plan.simulated)
+    described = model_section(forecaster.estimator, inputs.sources, importance, left_out)
+    card = {
+        **origin,
+        "method": plan.method,
+        "simulated": plan.simulated,
+        "outcome": examples.outcome,
+        "examples": len(rows),
+        "costs_fingerprint": _fingerprint(examples),
+        "verdict": report.verdict.headline,
+        "cross_validated": {figure.key: figure.value for figure in report.figures},
+    }
+    return Trained(model.to_files(card), replace(report, sections=[*report.sections, described]))
+
+
+def _folds(examples: Examples, folds: int) -> np.ndarray:
+    """Clusters with a cost are dealt out first, so that every fold has its share of them."""
+    _, cluster = np.unique(examples.cluster, return_inverse=True)
+    free = np.bincount(cluster, examples.costs * examples.headline) == 0
+    order = np.lexsort([np.random.default_rng(0).random(len(free)), free])
+    return (np.argsort(order) % folds)[cluster]
+
+
+def _fingerprint(examples: Examples) -> str:
+    return hashlib.sha256(np.unique(examples.costs[examples.headline]).tobytes()).hexdigest()[:16]
+
+
+def _importance(forecaster: Forecaster, rows: Floats, sources: Sequence[str]) -> dict[str, float]:
+    """How far a forecast moves, on average, when an input is swapped for another patient's. Largest first."""
+    chosen = np.random.default_rng(0).permutation(len(rows))[:_ROWS_FOR_IMPORTANCE]
+    sample = forecaster.gaps.filled_once(rows[chosen])
+    before = forecaster.estimator.predict(sample)
+    moved = {}
+    for source, columns in columns_by_source(sources).items():
+        swapped = sample.copy()
+        swapped[:, columns] = np.roll(sample[:, columns], 1, axis=0)
+        moved[source] = float(np.abs(forecaster.estimator.predict(swapped) - before).mean())
+    return dict(sorted(moved.items(), key=lambda item: -item[1]))
+
+
+def _watch(
+    inputs: Inputs, rows: Floats, expected: Floats, headline: Mask, importance: Mapping[str, float]
+) -> list[drift.Watched]:
+    spans = columns_by_source(inputs.sources)
+    single = [source for source in importance if spans[source].stop - spans[source].start == 1]
+    at_claim = inputs.at_claim(rows)
+    like_serving = headline | at_claim
+    columns = {source: spans[source].start for source in single[:_WATCHED_INPUTS]}
+    return drift.watch(rows[like_serving], expected[like_serving], at_claim[like_serving], columns)

@@ -1,0 +1,105 @@
+"""A table with a row for each member, whose columns are that member's `attributes`.
+
+Training and the stream both read it here, so they see the same values.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import orjson
+import polars as pl
+
+from core.cost.attributes import AGE_NAMES, ID_NAMES
+from core.events import Member, Scalar
+from core.feeds.cells import NULL_WORDS, ROW, parse_numbers, settle_decimal_mark
+from core.feeds.headers import column_name
+from core.feeds.records import ReadOptions, Record, Refused, Skipped, accept
+from streams.feeds.opening import blaming
+from streams.feeds.table_files import scan_table
+
+Columns = dict[str, list[Scalar]]
+
+# "none" is a real answer, as to the question of insurance.
+_BLANKS = [*(word for word in NULL_WORDS if word != "none"), "?"]
+_LARGEST_EXACT = 2**53
+
+
+def is_attribute_table(columns: Sequence[str]) -> bool:
+    """For a table of no other known kind: whether it is plainly about people."""
+    return len(columns) > 1 and not set(columns).isdisjoint(AGE_NAMES + ID_NAMES)
+
+
+def read_attribute_table(path: Path, options: ReadOptions) -> Iterator[Record]:
+    """A member for each row. With no id column, the nth row is `row-<n>-<digest of its values>`.
+
+    The events have version 0, so they never displace a member record that has dates and coverage.
+    """
+    misfits: list[Refused] = []
+    count = 0
+    for numbers, columns in _scan(path, options, misfits.append):
+        id_name = next((name for name in ID_NAMES if name in columns), None)
+        for number, values in zip(numbers, zip(*columns.values(), strict=True), strict=True):
+            attributes = {
+                name: value for name, value in zip(columns, values, strict=True) if value is not None
+            }
+            if all(
+                isinstance(value, str) and column_name(value) == name for name, value in attributes.items()
+            ):
+                yield Skipped(f"row {number}", "blank rows and repeats of the header")
+                continue
+            count += 1
+            patient_id = attributes.pop(id_name, None) if id_name else _derived_id(count, attributes)
+            if patient_id is None:
+                yield Refused(f"row {number}", f"{id_name}: missing")
+            else:
+                yield accept(f"row {number}", Member, patient_id=patient_id, version=0, attributes=attributes)
+    yield from misfits
+
+
+def read_attribute_columns(paths: Sequence[Path], options: ReadOptions) -> Columns:
+    """The tables end to end; None where one lacks a column. A row that does not fit raises UserError."""
+    whole: Columns = {}
+    count = 0
+    for path in paths:
+        for numbers, columns in _scan(path, options, None):
+            for name in dict.fromkeys([*whole, *columns]):
+                whole.setdefault(name, [None] * count).extend(columns.get(name) or [None] * len(numbers))
+            count += len(numbers)
+    return whole
+
+
+def _derived_id(count: int, attributes: dict[str, Scalar]) -> str:
+    digest = hashlib.sha256(orjson.dumps(attributes, option=orjson.OPT_SORT_KEYS))
+    return f"row-{count}-{digest.hexdigest()[:8]}"
+
+
+def _scan(
+    path: Path, options: ReadOptions, refuse: Callable[[Refused], None] | None
+) -> Iterator[tuple[list[int], Columns]]:
+    """Chunks of row numbers and values. The decimal mark is settled first, for the whole file."""
+    with blaming(path):
+        chunks = scan_table(path, options, refuse=lambda refused: None)
+        measures = (cells for chunk in chunks for cells in chunk.drop(ROW) if not _is_id(cells.name))
+        options = replace(options, decimal_mark=options.decimal_mark or settle_decimal_mark(measures))
+        for chunk in scan_table(path, options, refuse=refuse):
+            yield chunk[ROW].to_list(), {cells.name: _values(cells, options) for cells in chunk.drop(ROW)}
+
+
+def _is_id(name: str) -> bool:
+    return name == "id" or name.endswith("_id")
+
+
+def _values(cells: pl.Series, options: ReadOptions) -> list[Scalar]:
+    """A number wherever a cell reads as one. Ids stay text, with their leading zeros."""
+    spellings = cells.drop_nulls().unique()
+    spellings = spellings.filter(~spellings.str.to_lowercase().is_in(_BLANKS))
+    meaning: dict[str, Scalar] = {text: text for text in spellings.to_list()}
+    if not _is_id(cells.name):
+        for text, number in zip(
+            spellings.to_list(), parse_numbers(spellings, options).to_list(), strict=True
+        ):
+            if number is not None and abs(number) < _LARGEST_EXACT:
+                meaning[text] = int(number) if number.is_integer() else number
+    return list(map(meaning.get, cells.to_list()))
