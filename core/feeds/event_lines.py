@@ -9,7 +9,10 @@ from pydantic import ValidationError
 
 from core import topics
 from core.decoding import describe_invalid, event_adapter
-from core.events import Claim, FeedEvent, Member, Rescore
+from core.events import Claim, FeedEvent, Member, Rescore, Visit
+
+Parsed = tuple[FeedEvent, bytes | None] | str
+"""The event and, if they need no change, its bytes; or why there is none."""
 
 FUTURE_SERVICE_DATE = "service_date: in the future"
 # In this order: a claim may carry a text of its own.
@@ -21,11 +24,8 @@ def derived_note_id(patient_id: str | None, text: str) -> str:
     return f"note-{blake2b(words.encode(), digest_size=10).hexdigest()}"
 
 
-def parse_event(line: bytes) -> tuple[FeedEvent, bytes | None] | str:
-    """The event and, if they need no change, its bytes; or why there is none.
-
-    An object with no `type` is taken for what its fields show.
-    """
+def parse_event(line: bytes) -> Parsed:
+    """An object with no `type` is taken for what its fields show."""
     try:
         return event_adapter().validate_json(line), line
     except ValidationError as error:
@@ -61,6 +61,8 @@ def why_unusable(event: FeedEvent, last_day: dt.date) -> str | None:
     elif isinstance(event, Member) and event.status == "active":
         if any(span.end and span.end < span.start for span in event.coverage):
             return "coverage: a span ends before it starts"
+    elif isinstance(event, Visit) and event.date and event.date > last_day:
+        return "date: in the future"
     elif isinstance(event, Rescore) and event.as_of > last_day:
         return "as_of: in the future"
     return None

@@ -90,7 +90,7 @@ def accept(position: str, model: type[FeedEvent], /, **fields: Any) -> Accepted 
 
 def apply_options(event: FeedEvent, options: ReadOptions) -> FeedEvent:
     """Apply the id map and `backfill`, in place. Whoever consumes a reader calls this, once."""
-    if event.patient_id in options.id_map:
+    if event.patient_id and event.patient_id in options.id_map:
         event.patient_id = options.id_map[event.patient_id]
     if options.backfill and not isinstance(event, Erase):
         event.backfill = True

@@ -27,6 +27,8 @@ class FileTotals:
     skipped: Counter[str] = field(default_factory=Counter)
     refused: Counter[str] = field(default_factory=Counter)
     layout: str | None = None
+    passed_over: bool = False
+    """By its name, so that it was never expected to give events."""
 
 
 class _Patients:
@@ -169,16 +171,15 @@ class Totals:
 
     def why_nothing(self) -> str:
         """One line, for when no event was read."""
-        reasons = [reason for _, reason in self._idle_files()]
-        return reasons[0] if reasons else "no files to read"
+        return next(iter(self._idle_files()), "no files of data")
 
     def _figures(self) -> Iterator[str]:
         yield f"Records: {self.accepted:,} accepted, {self.skipped:,} skipped, {self.refused:,} refused"
         for kind, count in self.events.items():
             voids = f" ({self.voids[kind]:,} void)" if self.voids[kind] else ""
             yield f"{kind.capitalize()}s: {count:,}{voids}"
-        if self.events:
-            yield f"Patients: {self.patients:,}"
+        if patients := self.patients:
+            yield f"Patients: {patients:,}"
         if self.first_date:
             yield f"Dates: {self.first_date} to {self.last_date}"
         for name in ("paid", "charged") if self.events["claim"] else ():
@@ -212,7 +213,7 @@ class Totals:
                 for why, count in refused.most_common()
             ]
         )
-        yield from _capped([f"Nothing from {reason}" for _, reason in self._idle_files()])
+        yield from _capped([f"Nothing from {reason}" for reason in self._idle_files()])
 
     def _all_remarks(self) -> Counter[str]:
         remarks = self.remarks.copy()
@@ -228,16 +229,14 @@ class Totals:
             )
         return +remarks
 
-    def _idle_files(self) -> list[tuple[bool, str]]:
-        """Refused files first, each with its commonest reason."""
-        return sorted(
-            (
-                not file.refused,
-                f"{name}: {((file.refused or file.skipped).most_common(1) or [('no records',)])[0][0]}",
-            )
-            for name, file in self.files.items()
-            if not file.accepted
-        )
+    def _idle_files(self) -> list[str]:
+        """Those that gave nothing, refused ones first, each with its commonest reason."""
+        lines = []
+        for name, file in sorted(self.files.items(), key=lambda pair: not pair[1].refused):
+            if not file.accepted and not file.passed_over:
+                reasons = file.refused or file.skipped
+                lines.append(f"{name}: {max(reasons, key=reasons.__getitem__, default='no records')}")
+        return lines
 
 
 def _capped(lines: list[str]) -> list[str]:

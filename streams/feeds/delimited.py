@@ -49,7 +49,7 @@ class DelimitedTable:
             wide = wide.filter(cells.list.slice(width).list.join("").str.strip_chars() != "")
             faults = dict.fromkeys(wide[ROW], "more cells than the header has; is a separator unquoted?")
             # Some programs leave out trailing empty cells, so a short row alone proves nothing.
-            short = rows.filter((count < width) & (count > 1))[ROW] if unterminated else []
+            short = rows.filter((count < width) & (count > 1) & unterminated)[ROW]
             if len(short) == 1 and short[0] == rows[ROW][-1]:
                 faults[short[0]] = "the file ends in the middle of this row"
             for number, reason in faults.items():

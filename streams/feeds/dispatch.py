@@ -9,20 +9,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from core.errors import UserError
-from core.events import FeedEvent, Note, Visit
+from core.events import FeedEvent, Member, Note, Visit
 from core.feeds.event_lines import why_unusable
 from core.feeds.records import Accepted, ReadOptions, Record, Refused, Skipped, apply_options
 from core.feeds.tables.chunk import Batch, Found, Taken
-from core.feeds.tables.layout import Layout
+from core.feeds.tables.layout import Layout, unmet_mapping
 from core.feeds.totals import Totals
 from core.log.isolation import MAX_MESSAGE_BYTES
+from streams.feeds.attribute_table import read_attribute_table
 from streams.feeds.documents import Documents
 from streams.feeds.finding import WHOLE_FILE, Source, identify, list_sources, passed_over
 from streams.feeds.opening import FileError, blaming, open_bytes, printable
 from streams.feeds.tables import KINDS, read_tables
-from streams.feeds.text_files import BadLine, note_id_of, read_event_file, read_note_file
+from streams.feeds.text_files import note_id_of, read_event_file, read_note_file
 from streams.feeds.visit_tables import read_visit_tables, visit_table_files
 
+_EXCERPT_BYTES = 500
 _TOO_LARGE = f"the event has over {MAX_MESSAGE_BYTES:,} bytes, which Kafka would not take"
 
 
@@ -82,6 +84,7 @@ class Dispatch:
         for source in sources:
             if skipped := passed_over(source):
                 self._totals.add(source.name, skipped)
+                self._totals.files[source.name].passed_over = True
             else:
                 yield source
 
@@ -111,6 +114,10 @@ class Dispatch:
         self._totals.add(printable(str(error.path)), Refused(WHOLE_FILE, error.reason))
 
     def _read_tables(self, tables: list[tuple[Source, Layout]]) -> Iterator[Item]:
+        if unmet := unmet_mapping([layout for _, layout in tables], self._options):
+            for source, _ in tables:
+                self._fail(FileError(source.path, unmet))
+            return
         names = [source.name for source, _ in tables]
 
         def report(found: Found) -> None:
@@ -135,6 +142,8 @@ class Dispatch:
                 with self._reading(source.path):
                     if format == "events":
                         yield from self._read_lines(source)
+                    elif format == "attributes":
+                        yield from self._count(source.name, read_attribute_table(source.path, self._options))
                     elif format == "note":
                         if note_id_of(source) in note_ids:
                             raise UserError("another note has the same name; send the folder above both")
@@ -149,25 +158,23 @@ class Dispatch:
     def _read_lines(self, source: Source) -> Iterator[Item]:
         name, totals = source.name, self._totals
         file = totals.files[name]
-        for line in read_event_file(source, self._options):
-            message = line.message
-            too_large = message is not None and len(message) > MAX_MESSAGE_BYTES
-            if isinstance(line, BadLine):
-                reason: str | None = line.reason
-            elif not (reason := why_unusable(line.event, self._last_day)) and (self._rewrites or too_large):
-                yield from self._count(name, [Accepted(f"line {line.number}", line.event)])
+        for number, line, parsed in read_event_file(source, self._options):
+            if isinstance(parsed, str):
+                reason: str | None = parsed
+            elif not (reason := why_unusable(parsed[0], self._last_day)):
+                event, message = parsed
+                if self._rewrites or message is None or len(message) > MAX_MESSAGE_BYTES:
+                    yield from self._count(name, [Accepted(f"line {number}", event)])
+                else:
+                    file.accepted += 1
+                    totals.add_event(event)
+                    yield Sound(event, message)
                 continue
-            if reason is None and not isinstance(line, BadLine):
-                file.accepted += 1
-                totals.add_event(line.event)
-                yield Sound(line.event, message)
-                continue
-            excerpt = (message or b"")[:2_000].decode(errors="replace")
-            totals.add(
-                name, Refused(f"line {line.number}", _TOO_LARGE if too_large else reason or "", excerpt)
-            )
-            if message and not too_large:
-                yield Invalid(message)
+            fits = len(line) <= MAX_MESSAGE_BYTES
+            excerpt = line[:_EXCERPT_BYTES].decode(errors="replace")
+            totals.add(name, Refused(f"line {number}", reason if reason and fits else _TOO_LARGE, excerpt))
+            if fits:
+                yield Invalid(line)
 
     def _count(self, name: str, records: Iterable[Record]) -> Iterator[Sound]:
         totals = self._totals
@@ -178,7 +185,7 @@ class Dispatch:
                 continue
             event = apply_options(record.event, self._options) if self._rewrites else record.event
             reason = why_unusable(event, self._last_day)
-            message = serialise(event) if isinstance(event, Visit | Note) else None
+            message = serialise(event) if isinstance(event, Visit | Note | Member) else None
             if reason or (message and len(message) > MAX_MESSAGE_BYTES):
                 totals.add(name, Refused(record.position, reason or _TOO_LARGE))
                 continue

@@ -10,9 +10,10 @@ import polars as pl
 
 from core.errors import UserError
 from core.feeds.cells import ROW
-from core.feeds.headers import find_separator, first_rows
+from core.feeds.headers import column_name, find_separator, first_rows
 from core.feeds.records import ReadOptions, Skipped
 from core.feeds.tables.layout import Layout, find_layout
+from streams.feeds.attribute_table import is_attribute_table
 from streams.feeds.documents import document_format
 from streams.feeds.opening import printable, read_head, suffix_of
 from streams.feeds.rejects import is_rejects_file
@@ -35,7 +36,7 @@ _FOREIGN = {
     b"{\\rtf": "rich text; save it as plain text",
 }
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_DATE = r"^\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|^(19|20)\d{6}$"
+_DATE = r"^\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b|^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
 
 
 class Source(NamedTuple):
@@ -115,17 +116,18 @@ def identify(source: Source, options: ReadOptions, *, prefer_claims: bool) -> st
 
 
 def _is_delimited(text: str) -> bool:
-    """Prose has commas too, but not as many on nearly every line, nor names without sentences above them."""
+    """Prose has commas too, but not as many on nearly every line, and it puts a space after them."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    rows = [row for row in first_rows(text, find_separator(text)) if any(row)]
+    separator = find_separator(text)
+    rows = [row for row in first_rows(text, separator) if any(row)]
     widths = [len(row) for row in rows]
     usual = max(widths, key=widths.count, default=0)
     if usual < 2 or widths.count(usual) < max(2, len(widths) - 4, len(widths) * 0.6):
         return False
-    return all(
-        len(name.split()) <= 4 and not name.startswith(" ") and ":" not in name
-        for name in rows[widths.index(usual)]
-    )
+    names = rows[widths.index(usual)]
+    if any(column_name(name).endswith("_id") for name in names):
+        return True
+    return usual > 2 and separator.join(names) in text and all(name and ":" not in name for name in names)
 
 
 def _identify_table(source: Source, options: ReadOptions, prefer_claims: bool) -> str | Layout | Skipped:
@@ -133,12 +135,15 @@ def _identify_table(source: Source, options: ReadOptions, prefer_claims: bool) -
     layout = find_layout(columns, options, prefer_claims=prefer_claims)
     if layout:
         return layout
-    # With no dates it is a look-up table that came with the data, and nothing is lost.
+    # With dates it may be claims under names that we do not know, and must not pass for anything else.
     first = next(scan_table(source.path, options, refuse=lambda refused: None), None)
-    if source.folder and not (first is not None and _has_dates(first)):
-        return Skipped(WHOLE_FILE, "tables that hold no claims, members, visits or notes")
+    if first is None or not _has_dates(first):
+        if is_attribute_table(columns):
+            return "attributes"
+        if source.folder:
+            return Skipped(WHOLE_FILE, "tables that hold no claims, members, visits or notes")
     raise UserError("not X12, FHIR, HL7 or events, nor a table with known columns; name them with --mapping")
 
 
 def _has_dates(cells: pl.DataFrame) -> bool:
-    return bool(cells.select(pl.any_horizontal(pl.exclude(ROW).str.contains(_DATE).any())).item())
+    return bool(cells.select(pl.any_horizontal(pl.exclude(ROW).str.contains(_DATE).mean() > 0.5)).item())

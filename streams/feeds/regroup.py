@@ -10,50 +10,62 @@ from typing import IO
 import polars as pl
 
 from core.errors import UserError
+from core.feeds.tables.chunk import FAULT
 
-MOST_ROWS = 100_000
+MOST_ROWS = 50_000
 MOST_BYTES = 32_000_000
 _PARTS = 32
 _MOST_SPLITS = 4
 
 
-def regroup(chunks: Iterable[pl.DataFrame], key: str, splits: int = 0) -> Iterator[pl.DataFrame]:
+def regroup(chunks: Iterable[pl.DataFrame], key: str) -> Iterator[pl.DataFrame]:
     """Frames that each hold all the rows of their keys, in the order given. Yields only once all is read.
 
-    What does not fit goes to unnamed temporary files, which vanish even if the process is killed.
+    What does not fit goes to unnamed temporary files, which vanish even if the process is killed. The
+    rows of a key that alone does not fit come in several frames, each row with a FAULT.
     """
-    chunks = iter(chunks)
-    held, whole = _take(chunks)
-    if whole:
-        yield from held
+    return _joined(_split(chunks, key, 0))
+
+
+def _split(chunks: Iterable[pl.DataFrame], key: str, splits: int) -> Iterator[pl.DataFrame]:
+    frames = _joined(chunks)
+    first, second = next(frames, None), next(frames, None)
+    if first is None or second is None:
+        yield from [] if first is None else [first]
         return
+    frames = chain([first, second], frames)
+    del first, second
     if splits == _MOST_SPLITS:
-        raise UserError(
-            f"one {key} has over {MOST_ROWS:,} rows or {MOST_BYTES:,} bytes; is it the right column?"
+        reason = (
+            f"{key}: the same on over {MOST_ROWS:,} rows or {MOST_BYTES:,} bytes; is it the right column?"
         )
+        yield from (frame.with_columns(pl.lit(reason).alias(FAULT)) for frame in frames)
+        return
+    # Rows with no key are refused one by one, so they can go anywhere.
+    anywhere = pl.when(pl.col(key).is_null()).then(pl.int_range(pl.len(), dtype=pl.UInt64))
+    place = (anywhere.otherwise(pl.col(key).hash(splits)) % _PARTS).alias("#part")
     with ExitStack() as stack:
         parts = [_Part(stack.enter_context(tempfile.TemporaryFile())) for _ in range(_PARTS)]
-        for chunk in chain(held, chunks):
-            # Rows with no key are refused one by one, so they can go anywhere.
-            place = pl.when(pl.col(key).is_null()).then(pl.int_range(pl.len(), dtype=pl.UInt64))
-            spread = chunk.with_columns(place.otherwise(pl.col(key).hash(splits)).alias("#part") % _PARTS)
-            for (number,), rows in spread.partition_by("#part", as_dict=True, include_key=False).items():
+        for frame in frames:
+            spread = frame.with_columns(place).partition_by("#part", as_dict=True, include_key=False)
+            for (number,), rows in spread.items():
                 parts[number].append(rows)
-        del held
         for part in parts:
-            yield from regroup(part.read(), key, splits + 1)
+            yield from _split(part.read(), key, splits + 1)
 
 
-def _take(chunks: Iterator[pl.DataFrame]) -> tuple[list[pl.DataFrame], bool]:
-    """As many as fit, as one frame at most, and whether that was all of them."""
+def _joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Neighbours joined up to the limits, since work on a frame has a fixed cost."""
     held: list[pl.DataFrame] = []
     rows = size = 0.0
-    for chunk in chunks:
-        held.append(chunk)
-        rows, size = rows + len(chunk), size + chunk.estimated_size()
-        if rows > MOST_ROWS or size > MOST_BYTES:
-            return held, False
-    return [pl.concat(held, rechunk=True)] if rows else [], True
+    for frame in frames:
+        rows, size = rows + len(frame), size + frame.estimated_size()
+        if held and (rows > MOST_ROWS or size > MOST_BYTES):
+            yield pl.concat(held, rechunk=True)
+            held, rows, size = [], len(frame), frame.estimated_size()
+        held.append(frame)
+    if held:
+        yield pl.concat(held, rechunk=True)
 
 
 class _Part:
@@ -76,3 +88,4 @@ class _Part:
         self._file.seek(0)
         for size in self._sizes:
             yield pl.read_ipc_stream(self._file.read(size))
+        self._file.close()

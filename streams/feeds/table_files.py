@@ -4,26 +4,23 @@ Cells are trimmed, and empty ones are null. Names are in lower_snake_case. Title
 and empty rows are gone, and the column `ROW` holds each row's number as a spreadsheet shows it.
 """
 
-import io
-import zipfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
-import fastexcel
 import polars as pl
 
 from core.errors import UserError
 from core.feeds.cells import ROW
-from core.feeds.headers import HEADER_SEARCH_ROWS, column_names, find_header
+from core.feeds.headers import column_names
 from core.feeds.records import ReadOptions, Refused
 from streams.feeds.delimited import DelimitedTable
-from streams.feeds.opening import blaming, open_bytes, read_head
+from streams.feeds.opening import blaming, read_head
+from streams.feeds.workbooks import open_worksheet
 
 __all__ = ["ROW", "is_binary_table", "read_table", "scan_table", "table_columns"]
 
-MAX_UNPACKED_BYTES = 1_000_000_000
 _CHUNK_ROWS = 50_000
 _PARQUET_MAGIC = b"PAR1"
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -87,22 +84,8 @@ def _open_table(path: Path, options: ReadOptions) -> Table:
     if head.startswith(_PARQUET_MAGIC):
         return _ParquetTable(path)
     if head.startswith(_ZIP_MAGIC):
-        return _Worksheet(path, options.sheet)
+        return open_worksheet(path, options.sheet)
     return DelimitedTable(path, options)
-
-
-@contextmanager
-def _damage_of(kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        fastexcel.FastExcelError,
-        zipfile.BadZipFile,
-    ):
-        # The libraries' messages quote cells.
-        raise UserError(f"not a readable {kind} file; is it damaged or cut short?") from None
 
 
 def _as_text(name: str, dtype: pl.DataType) -> pl.Expr:
@@ -117,9 +100,18 @@ def _as_text(name: str, dtype: pl.DataType) -> pl.Expr:
     return column.cast(pl.String)
 
 
+@contextmanager
+def _parquet_faults() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        # The library's messages quote cells.
+        raise UserError("not a readable Parquet file; is it damaged or cut short?") from None
+
+
 class _ParquetTable:
     def __init__(self, path: Path) -> None:
-        with _damage_of("Parquet"):
+        with _parquet_faults():
             self._frame = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
             self._schema = self._frame.collect_schema()
         self.columns = column_names(self._schema.names())
@@ -131,39 +123,5 @@ class _ParquetTable:
             if name in wanted
         ]
         rows = self._frame.with_row_index(ROW, 1).select(*picks, pl.col(ROW).cast(pl.Int64))
-        with _damage_of("Parquet"):
+        with _parquet_faults():
             yield from rows.collect_batches(chunk_size=_CHUNK_ROWS)
-
-
-class _Worksheet:
-    """Held whole, which the format's limit of 1,048,576 rows and MAX_UNPACKED_BYTES keep in bounds."""
-
-    def __init__(self, path: Path, sheet: str | None) -> None:
-        with _damage_of("xlsx"), open_bytes(path) as stream:
-            packed = stream.read(MAX_UNPACKED_BYTES)
-            with zipfile.ZipFile(io.BytesIO(packed)) as archive:
-                if "xl/workbook.xml" not in archive.namelist():
-                    raise UserError("a zip archive that is no xlsx workbook; unpack it first")
-                if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-                    raise UserError(f"unpacks to more than {MAX_UNPACKED_BYTES:,} bytes; save it as CSV")
-            self._cells = _only_table(fastexcel.read_excel(packed), sheet)
-        rows = self._cells.head(HEADER_SEARCH_ROWS).fill_null("").rows()
-        self._header = find_header(rows)
-        self.columns = column_names(rows[self._header])
-
-    def chunks(self, wanted: Collection[str], refuse: Callable[[Refused], None]) -> Iterator[pl.DataFrame]:
-        named = self._cells.rename(dict(zip(self._cells.columns, self.columns, strict=True)))
-        rows = named.select(*wanted, pl.int_range(1, pl.len() + 1).alias(ROW)).slice(self._header + 1)
-        yield from rows.iter_slices(_CHUNK_ROWS)
-
-
-def _only_table(book: fastexcel.ExcelReader, sheet: str | None) -> pl.DataFrame:
-    if sheet is not None and sheet not in book.sheet_names:
-        raise UserError("the workbook has no sheet with the name given to --sheet")
-    names = book.sheet_names if sheet is None else [sheet]
-    sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names]
-    filled = [found for found in sheets if found.width and found.height]
-    tables = [found for found in filled if found.width > 1] or filled
-    if len(tables) > 1:
-        raise UserError(f"the workbook has {len(tables)} sheets with tables; choose one with --sheet")
-    return tables[0].to_polars() if tables else pl.DataFrame()

@@ -64,9 +64,9 @@ def read_tables(
     rows = all_rows()
     if any(layout.kind == "claims" and not layout.has("patient_id") for _, layout in tables):
         rows = map(fill_patients, sound(regroup(rows, "claim_id")))
-        in_order = (group.sort(FILE, cells.ROW) for group in regroup(rows, kind.key))
+        in_order: Iterator[pl.DataFrame] = (group.sort(FILE, cells.ROW) for group in regroup(rows, kind.key))
     else:
-        in_order = (group for group in sound(regroup(rows, kind.key)))
+        in_order = sound(regroup(rows, kind.key))
     for group in in_order:
         if len(group):
             yield from kind.assemble(group, options)

@@ -2,41 +2,25 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import orjson
 
 from core.errors import UserError
-from core.events import MAX_NOTE_CHARACTERS, FeedEvent, Note
-from core.feeds.event_lines import parse_event
+from core.events import MAX_NOTE_CHARACTERS, Note
+from core.feeds.event_lines import Parsed, parse_event
 from core.feeds.records import ReadOptions, Record, Skipped, accept
 from streams.feeds.finding import WHOLE_FILE, Source
-from streams.feeds.opening import HEAD_BYTES, MAX_LINE_CHARACTERS, open_text
+from streams.feeds.opening import HEAD_BYTES, MAX_LINE_CHARACTERS, open_text, suffix_of
 
 MAX_JSON_CHARACTERS = 50_000_000
 _ARRAY_OR_INDENTED = re.compile(r"\s*(\[|\{\s*\n)")
 
 
-class Line(NamedTuple):
-    """`message` is the line itself, or None if the event had to be completed."""
-
-    number: int
-    event: FeedEvent
-    message: bytes | None
-
-
-class BadLine(NamedTuple):
-    number: int
-    reason: str
-    message: bytes
-
-
-def read_event_file(source: Source, options: ReadOptions) -> Iterator[Line | BadLine]:
-    """JSON Lines, or one JSON array or object, whose items are then numbered as lines."""
+def read_event_file(source: Source, options: ReadOptions) -> Iterator[tuple[int, bytes, Parsed]]:
+    """Each line with its number. The items of one JSON array, or one object, count as lines."""
     for number, line in enumerate(_lines(source, options), 1):
         if line:
-            parsed = parse_event(line)
-            yield BadLine(number, parsed, line) if isinstance(parsed, str) else Line(number, *parsed)
+            yield number, line, parse_event(line)
 
 
 def _lines(source: Source, options: ReadOptions) -> Iterator[bytes]:
@@ -45,9 +29,14 @@ def _lines(source: Source, options: ReadOptions) -> Iterator[bytes]:
         stream.reconfigure(errors="surrogateescape")
         whole = _ARRAY_OR_INDENTED.match(stream.read(HEAD_BYTES))
         stream.seek(0)
-        if whole and (items := _items(stream.read(MAX_JSON_CHARACTERS + 1))) is not None:
-            yield from items
-            return
+        if whole:
+            try:
+                yield from _items(stream.read(MAX_JSON_CHARACTERS + 1))
+                return
+            except UserError:
+                # Under these names it is rather a bad first line, which must not stop the others.
+                if suffix_of(source.path) not in (".jsonl", ".ndjson"):
+                    raise
         stream.seek(0)
         while line := stream.readline(MAX_LINE_CHARACTERS):
             yield line.strip(" \t\n\ufeff").encode(errors="surrogateescape")
@@ -58,15 +47,16 @@ def _lines(source: Source, options: ReadOptions) -> Iterator[bytes]:
                     raise UserError(f"a line is longer than {MAX_JSON_CHARACTERS:,} characters")
 
 
-def _items(text: str) -> list[bytes] | None:
-    """None if the text is not one JSON value: it may be JSON Lines with a bad first line."""
+def _items(text: str) -> list[bytes]:
     if len(text) > MAX_JSON_CHARACTERS:
         raise UserError(f"a JSON array of over {MAX_JSON_CHARACTERS:,} characters; write it as JSON Lines")
     try:
         value = orjson.loads(text)
         return [orjson.dumps(item) for item in (value if isinstance(value, list) else [value])]
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
-        return None
+    except orjson.JSONDecodeError as error:
+        raise UserError(f"not valid JSON, at line {error.lineno}") from None
+    except orjson.JSONEncodeError:
+        raise UserError("the JSON is nested too deeply") from None
 
 
 def note_id_of(source: Source) -> str:

@@ -82,6 +82,8 @@ class Chunk:
         self.refuse(rounded, f"{field}: rounded by a spreadsheet, like 1.2E+15; export the column as text")
         if field != "patient_id":
             return cells
+        if column in self.layout.columns_of("dependant"):
+            return cells.str.replace(r"^0+(.)", "$1")
         if PERSONAL_COLUMN.search(column):
             if "birth" in column or "dob" in column:
                 cells = parse_dates(cells, self.options, short_years=False).cast(pl.String)
@@ -90,6 +92,10 @@ class Chunk:
             dashed = cells.filter(cells.str.contains(r"\d{3}-\d\d-\d{4}")).unique()
             personal = [text for text in dashed if is_written_as_ssn(text)]
         personal = [text for text in personal if text not in self.options.id_map]
+        if personal and not self.options.id_key:
+            self.remark(
+                cells.is_in(personal), "ids hashed with no secret, which can be guessed; set --id-key"
+            )
         hidden = Identities(self.options).hidden
         return cells.replace(personal, [hidden(plain_name(text)) for text in personal]) if personal else cells
 
@@ -177,8 +183,13 @@ def add_fault(where: pl.Expr, reason: str) -> pl.Expr:
 
 def refuse_shared_ids(rows: pl.DataFrame) -> pl.DataFrame:
     """A family under the subscriber's id must not become one patient. A slip of day or month passes."""
-    born = pl.col("birth_date").dt.year()
     if rows["birth_date"].null_count() == len(rows):
         return rows
-    reason = "patient_id: shared by people born in different years; join more columns to it with --mapping"
-    return rows.with_columns(add_fault((born.max() != born.min()).over("patient_id"), reason))
+
+    def varies(field: pl.Expr) -> pl.Expr:
+        return (field.max() != field.min()).over("patient_id", FILE, "version")
+
+    born = pl.col("birth_date")
+    shared = varies(born.dt.year()) | (varies(born) & varies(pl.col("sex") == "F"))
+    reason = "patient_id: shared by people with different birth dates; join more columns to it with --mapping"
+    return rows.with_columns(add_fault(shared, reason))

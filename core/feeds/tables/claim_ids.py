@@ -6,6 +6,7 @@ from hashlib import blake2b
 import polars as pl
 
 from core.feeds.tables.chunk import FAULT, FILE, Found, add_fault, remarks
+from core.feeds.tables.reversals import NEGATIVE
 
 DERIVED_PREFIX = "row-"
 _LONGEST_CHAIN_DOUBLINGS = 6
@@ -34,7 +35,7 @@ def derive_claim_ids(rows: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]
         rows, missing, "rows with no claim id: each is a claim, with an id made from its content"
     )
     content = pl.concat_str(
-        pl.col("patient_id", "service_date", "setting", "provider", "procedure")
+        pl.col("patient_id", "service_date", "setting", "billing_provider", "provider", "procedure")
         .cast(pl.String)
         .fill_null(""),
         pl.col("codes").str.to_uppercase().str.replace_all(r"[^0-9A-Z]", "").fill_null(""),
@@ -42,7 +43,7 @@ def derive_claim_ids(rows: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]
         separator="|",
     )
     # A void or a reversal counts apart, so that it takes the id of the row that it undoes.
-    undoing = pl.col("reversal") | (pl.col("status") == "void") | (pl.col("paid") < 0).fill_null(False)
+    undoing = NEGATIVE | (pl.col("status") == "void")
     alike = rows.select(FILE, content=content, undoing=undoing).select(
         pl.concat_str("content", pl.int_range(pl.len()).over(FILE, "content", "undoing"), separator="|")
     )
@@ -58,7 +59,7 @@ def follow_originals(rows: pl.DataFrame) -> pl.DataFrame:
     )
     links = rows.filter(corrects).select("patient_id", "claim_id", root="original_claim_id", depth=1)
     if links.is_empty():
-        return rows.with_columns(depth=0)
+        return rows.with_columns(depth=pl.lit(0))
     key = ["patient_id", "claim_id"]
     links = links.drop_nulls().unique(key, keep="first", maintain_order=True)
     for _ in range(_LONGEST_CHAIN_DOUBLINGS):
@@ -67,15 +68,25 @@ def follow_originals(rows: pl.DataFrame) -> pl.DataFrame:
             root=pl.coalesce("root_right", "root"),
             depth=pl.col("depth") + pl.col("depth_right").fill_null(0),
         )
-    replaces = (
-        corrects & (pl.col("status") == "active") & ~pl.col("reversal") & (pl.col("paid").fill_null(0) >= 0)
+    rows = rows.join(links, on=key, how="left", maintain_order="left").with_columns(
+        claim_id=pl.coalesce("root", "claim_id", "original_claim_id"), corrects=corrects
     )
-    return (
-        rows.join(links, on=key, how="left", maintain_order="left")
-        .with_columns(
-            claim_id=pl.coalesce("root", "claim_id", "original_claim_id"),
-            status=pl.when(replaces).then(pl.lit("replacement")).otherwise("status"),
-            depth=pl.col("depth").fill_null(0),
-        )
-        .drop("root")
+    replaces = pl.col("corrects") & (pl.col("status") == "active") & ~NEGATIVE
+    # With its original at hand, a negative row adds to it. Alone, it must not stand in its place.
+    alone = pl.col("corrects") & NEGATIVE.all().over(key)
+    return rows.with_columns(
+        status=pl.when(replaces).then(pl.lit("replacement")).otherwise("status"),
+        depth=pl.when(~NEGATIVE).then("depth").fill_null(0),
+        reversal=pl.col("reversal") | alone,
+    ).drop("root", "corrects")
+
+
+def part_providers(rows: pl.DataFrame) -> pl.DataFrame:
+    """Providers number their own claims. If two use one id for a patient, the later's is made distinct."""
+    provider = pl.col("billing_provider")
+    if rows["billing_provider"].null_count() == len(rows):
+        return rows
+    other = provider != provider.first(ignore_nulls=True).over("patient_id", "claim_id")
+    return rows.with_columns(
+        claim_id=pl.when(other).then(pl.col("claim_id") + ":" + provider).otherwise("claim_id")
     )

@@ -9,8 +9,10 @@ from core.feeds.cells import ROW
 from core.feeds.tables import words
 from core.feeds.tables.chunk import Chunk
 from core.feeds.tables.codes import stated_codes
-from core.feeds.tables.layout import is_diagnosis_table
+from core.feeds.tables.layout import MONEY_FIELDS, is_diagnosis_table
 
+# Tables that agree on which of these they have restate each other; others complete each other.
+_PARTS_OF_A_CLAIM = ("codes", "line", "procedure", "service_date", *MONEY_FIELDS)
 _NO_DENIAL = r"(?i)^(0+|no|false)$"
 # Of Medicare's carrier codes, 1 to 9, A and B say who was paid; the others say why nobody was.
 _CARRIER_PAID = r"(?i)^0?[1-9AB]$"
@@ -48,6 +50,7 @@ def read_claim_rows(chunk: Chunk) -> pl.DataFrame:
         charged=charged,
         sex=chunk.known_word("sex", words.SEXES),
         birth_date=chunk.date("birth_date"),
+        billing_provider=chunk.text("billing_provider"),
         provider=chunk.text("provider"),
         procedure=chunk.text("procedure"),
         digest=_digest(chunk),
@@ -60,7 +63,7 @@ def read_claim_rows(chunk: Chunk) -> pl.DataFrame:
     return rows.with_columns(
         pl.when(reversal).then(-pl.col("paid", "charged").abs()).otherwise(pl.col("paid", "charged")),
         reversal=reversal,
-        layout=pl.lit(hash(tuple(layout.columns)), pl.Int64),
+        layout=pl.lit(sum(layout.has(field) << place for place, field in enumerate(_PARTS_OF_A_CLAIM))),
         codes_only=is_diagnosis_table(layout),
         paid_is_total=not layout.has("paid"),
         charged_is_total=not layout.has("charged"),

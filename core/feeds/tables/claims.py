@@ -20,11 +20,12 @@ from core.feeds.tables.chunk import (
     skips,
     takings,
 )
-from core.feeds.tables.claim_ids import derive_claim_ids, follow_originals
+from core.feeds.tables.claim_ids import derive_claim_ids, follow_originals, part_providers
 from core.feeds.tables.codes import gather_codes
 from core.feeds.tables.events import CLAIM_SCHEMA, version_of
-from core.feeds.tables.reversals import NEGATIVE, cancel_claims, cancel_lines
+from core.feeds.tables.reversals import NEGATIVE, cancel_claims, cancel_lines, join_undone_versions
 
+_RANKS = {"replacement": 1, "void": 2}
 _VOID = pl.col("status") == "void"
 _SETTINGS_BY_WEIGHT = pl.Enum(["other", "pharmacy", "office", "outpatient", "emergency", "inpatient"])
 
@@ -32,7 +33,7 @@ _SETTINGS_BY_WEIGHT = pl.Enum(["other", "pharmacy", "office", "outpatient", "eme
 def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]:
     """Takes rows in the order of their files. Accounts for each, and gives each version of a claim once."""
     rows = yield from derive_claim_ids(refuse_shared_ids(rows))
-    rows = _number_claims(follow_originals(rows))
+    rows = join_undone_versions(_number_claims(follow_originals(part_providers(rows))))
     rows = yield from _without_faulty_claims(rows, options)
     rows = yield from _without_repeats(rows)
     rows = cancel_lines(rows)
@@ -58,7 +59,7 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
 
 def _number_claims(rows: pl.DataFrame) -> pl.DataFrame:
     """`claim` is the same for the rows of one version of one claim, and grows with its first row."""
-    rank = pl.col("status").replace_strict({"replacement": 1, "void": 2}, default=0, return_dtype=pl.Int64)
+    rank = pl.col("status").replace_strict(_RANKS, default=0, return_dtype=pl.Int64)
     rows = rows.with_row_index("index").with_columns(rank=rank)
     # Successive replacements differ by their dates or ids; an original's lines may be paid on any day.
     turn = pl.when(pl.col("rank") > 0).then("stamp").alias("turn")
@@ -88,7 +89,7 @@ def _without_faulty_claims(rows: pl.DataFrame, options: ReadOptions) -> Generato
 
 
 def _without_repeats(rows: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]:
-    if rows["claim"].is_unique().all():
+    if rows["claim"].n_unique() == len(rows):
         return rows
     # Billed, reversed and billed again, a line is rightly there twice.
     rows = rows.with_columns(netted=NEGATIVE.any().over("claim"))
@@ -123,10 +124,10 @@ def _add_up(rows: pl.DataFrame, options: ReadOptions) -> Generator[Found, None, 
     if rows["codes_only"].any():
         rows = rows.sort("codes_only", maintain_order=True)
     claims = rows.group_by("claim", maintain_order=True).agg(
-        pl.col(FILE, "patient_id", "claim_id", "version", "status", "rank", "depth", "service_date").first(),
+        pl.col(FILE, "index", "patient_id", "claim_id", "service_date").first(),
         pl.col("paid_is_total", "charged_is_total", "form").first(),
         pl.col("sex", "birth_date").first(ignore_nulls=True),
-        pl.col("received_date", "stamp", "setting").max(),
+        pl.col("version", "rank", "depth", "received_date", "stamp", "setting").max(),
         pl.col("cancelled", "reversal", "one_code").all(),
         amounts.sum().name.suffix("_sum"),
         amounts.min().name.suffix("_least"),
@@ -147,7 +148,9 @@ def _add_up(rows: pl.DataFrame, options: ReadOptions) -> Generator[Found, None, 
     return claims.with_columns(
         *(_total(name, repeated) for name, repeated in once.items()),
         version=pl.coalesce("version", version_of(pl.col("rank"), pl.col("stamp"), pl.col("depth"))),
-        status=pl.when(_VOID | pl.col("cancelled")).then(pl.lit("void")).otherwise(pl.lit("active")),
+        status=pl.when((pl.col("rank") == _RANKS["void"]) | pl.col("cancelled"))
+        .then(pl.lit("void"))
+        .otherwise(pl.lit("active")),
     )
 
 

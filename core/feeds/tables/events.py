@@ -9,31 +9,31 @@ from core.events import Claim, Member
 
 CLAIM_SCHEMA = pl.Schema(
     {
-        "patient_id": pl.String,
-        "claim_id": pl.String,
-        "version": pl.Int64,
-        "status": pl.String,
-        "service_date": pl.Date,
-        "received_date": pl.Date,
-        "system": pl.String,
+        "patient_id": pl.String(),
+        "claim_id": pl.String(),
+        "version": pl.Int64(),
+        "status": pl.String(),
+        "service_date": pl.Date(),
+        "received_date": pl.Date(),
+        "system": pl.String(),
         "codes": pl.List(pl.String),
-        "setting": pl.String,
-        "paid": pl.Float64,
-        "charged": pl.Float64,
-        "sex": pl.String,
-        "birth_date": pl.Date,
+        "setting": pl.String(),
+        "paid": pl.Float64(),
+        "charged": pl.Float64(),
+        "sex": pl.String(),
+        "birth_date": pl.Date(),
     }
 )
 MEMBER_SCHEMA = pl.Schema(
     {
-        "patient_id": pl.String,
-        "version": pl.Int64,
-        "status": pl.String,
-        "sex": pl.String,
-        "birth_date": pl.Date,
-        "death_date": pl.Date,
-        "coverage": pl.List(pl.Struct({"start": pl.Date, "end": pl.Date})),
-        "attributes": pl.String,
+        "patient_id": pl.String(),
+        "version": pl.Int64(),
+        "status": pl.String(),
+        "sex": pl.String(),
+        "birth_date": pl.Date(),
+        "death_date": pl.Date(),
+        "coverage": pl.List(pl.Struct({"start": pl.Date(), "end": pl.Date()})),
+        "attributes": pl.String(),
     }
 )
 """`attributes` is a JSON object as text, or null."""

@@ -57,9 +57,10 @@ def find_layout(
     claims, members, visits, notes = layouts = [_fit(kind, columns, options) for kind in names.FIELDS]
     named_claims = any("claim" in name or "clm" in name for name in claims.columns_of("claim_id"))
     billed = named_claims or claims.has(*MONEY_FIELDS) or "claim_id" in options.columns
+    enrolled = members.has("birth_date", "death_date", "coverage_start", "coverage_month")
     if options.table_kind:
         layout = next(layout for layout in layouts if layout.kind == options.table_kind)
-    elif notes.has("text") and not billed and (notes.has("note_id") or not claims.has("codes")):
+    elif notes.has("text") and not billed and (notes.has("note_id") or not (claims.has("codes") or enrolled)):
         layout = notes
     elif visits.has("txn") and (
         "txn" in columns
@@ -70,10 +71,16 @@ def find_layout(
         layout = visits
     elif claims.has("codes") or (billed and claims.has("service_date", "claim_id")):
         layout = claims
-    elif members.has("birth_date", "death_date", "coverage_start", "coverage_month"):
+    elif enrolled:
         layout = members
     else:
         return None
+    for field in ("patient_id", "claim_id", "txn", "note_id"):
+        # Half of a joined id would merge what the whole keeps apart.
+        if len(options.columns.get(field, ())) > len(layout.columns_of(field)) > 0 and not set(
+            options.columns[field]
+        ).isdisjoint(columns):
+            raise UserError(f"the table lacks some of the columns that --mapping joins into {field}")
     if layout is claims and not (billed or claims.has("patient_id", "service_date")):
         return None
     _require_columns(layout)
@@ -85,6 +92,17 @@ def is_diagnosis_table(layout: Layout) -> bool:
     return layout.has("claim_id") and layout.has("codes") and not layout.has(*MONEY_FIELDS)
 
 
+def unmet_mapping(layouts: Sequence[Layout], options: ReadOptions) -> str | None:
+    """Why tables of one kind must not be read: a field of theirs alone is mapped, and none has it."""
+    kind = layouts[0].kind
+    shared = {field for other, fields in names.FIELDS.items() if other != kind for field in fields}
+    own = names.FIELDS[kind].keys() - (shared - {"codes", "status"} if kind == "claims" else shared)
+    for field, columns in options.columns.items():
+        if columns and field in own and not any(layout.has(field) for layout in layouts):
+            return f"no table of {kind} has the column that --mapping gives for {field}"
+    return None
+
+
 def _require_columns(layout: Layout) -> None:
     needed = {
         "claims": () if is_diagnosis_table(layout) else ("patient_id", "service_date"),
@@ -93,11 +111,8 @@ def _require_columns(layout: Layout) -> None:
         "notes": ("text",),
     }[layout.kind]
     if missing := [field for field in needed if not layout.has(field)]:
-        raise missing_columns(layout.kind, missing)
-
-
-def missing_columns(kind: str, fields: Sequence[str]) -> UserError:
-    return UserError(f"a table of {kind} with no column for {' or '.join(fields)}; name it with --mapping")
+        lacked = " or ".join(missing)
+        raise UserError(f"a table of {layout.kind} with no column for {lacked}; name it with --mapping")
 
 
 def _fit(kind: str, columns: Sequence[str], options: ReadOptions) -> Layout:

@@ -15,6 +15,7 @@ from core.feeds.tables.chunk import (
     add_fault,
     refusals,
     refuse_shared_ids,
+    skips,
     takings,
 )
 from core.feeds.tables.events import MEMBER_SCHEMA, version_of
@@ -71,7 +72,9 @@ def free_fields(chunk: Chunk, field: str) -> pl.Series:
 def assemble_members(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]:
     """Takes all the rows of some patients. The latest row to state a field gives it; spans add up."""
     rows = refuse_shared_ids(rows).with_row_index("index")
-    ordered = rows.sort("version", "stamp", maintain_order=True)
+    outdated = (pl.col("version") < pl.col("version").max().over("patient_id")).fill_null(False)
+    yield from skips(rows.filter(outdated), "rows of a member that has a higher version")
+    ordered = rows.filter(~outdated).sort("version", "stamp", maintain_order=True)
     spans = _joined_spans(ordered)
     crowded = spans.filter(pl.col("coverage").list.len() > MAX_SPANS)["patient_id"]
     rows = ordered.with_columns(

@@ -78,9 +78,8 @@ FIELDS: dict[str, dict[str, tuple[str, ...]]] = {
         "adjustment_code": _names("clm_adjsmt_type_cd"),
         "denial_code": _names("denial_code denial_reason denial_reason_code clm_mdcr_npmt_rsn_cd"),
         "carrier_payment_code": _names("clm_carr_pmt_dnl_cd"),
-        "provider": _names(
-            "billing_npi provider_id provider_npi npi billing_provider provider rendering_npi"
-        ),
+        "billing_provider": _names("billing_npi billing_provider billing_provider_id billing_provider_npi"),
+        "provider": _names("provider_id provider_npi npi provider rendering_npi"),
         "procedure": _names("hcpcs_code hcpcs cpt cpt_code procedure_code procedure proc_code ndc ndc_code"),
     },
     "members": {

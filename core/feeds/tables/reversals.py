@@ -16,6 +16,31 @@ def _paired(*alike: str | pl.Expr) -> pl.Expr:
     return place < pl.min_horizontal(NEGATIVE.sum(), (~NEGATIVE).sum()).over(*alike)
 
 
+def _undoable(*beside: str) -> pl.Expr:
+    """A replacement follows the reversal that makes room for it, so only a later one can undo it."""
+    last_reversal = pl.when(NEGATIVE).then("index").max().over(*beside)
+    followed = (pl.col("index") < last_reversal).fill_null(False)
+    return (pl.col("status") != "void") & ((pl.col("rank") == 0) | followed | NEGATIVE)
+
+
+def join_undone_versions(rows: pl.DataFrame) -> pl.DataFrame:
+    """Put each negative row in the version of its claim that it mirrors: the nth with the nth of its size."""
+    if not rows.select(NEGATIVE.any()).item():
+        return rows
+    alike = ["patient_id", "claim_id", "size"]
+    rows = rows.with_columns(size=_SIZE, negative=NEGATIVE & (pl.col("status") != "void"))
+    place = pl.int_range(pl.len()).over(*alike, "negative").alias("place")
+    billed = rows.filter(~pl.col("negative") & _undoable("patient_id", "claim_id")).sort(
+        "rank", maintain_order=True
+    )
+    mirrored = billed.select(*alike, place, mirrored="claim", negative=True)
+    rows = rows.with_columns(place)
+    found = rows.join(mirrored, on=[*alike, "place", "negative"], how="left", maintain_order="left")
+    return found.with_columns(claim=pl.coalesce("mirrored", "claim")).drop(
+        "size", "negative", "place", "mirrored"
+    )
+
+
 def cancel_lines(rows: pl.DataFrame) -> pl.DataFrame:
     """Mark as `cancelled` the lines of a claim that undo each other, or all of them if nothing is left."""
     if not rows.select(NEGATIVE.any()).item():
@@ -34,9 +59,15 @@ def cancel_claims(claims: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]:
     """Void each reversal that has an id of its own, and with it the claim that it mirrors."""
     if not claims.select(NEGATIVE.any()).item():
         return claims
-    live = (pl.col("status") == "active") | pl.col("reversal")
-    paired = live & _paired("patient_id", "service_date", "look", _SIZE.alias("size"), live.alias("live"))
+    claims = claims.with_columns(live=_undoable("patient_id", "service_date") | pl.col("reversal"))
+    live = pl.col("live")
+    paired = live & _paired("patient_id", "service_date", "look", _SIZE.alias("size"), live)
     claims = claims.with_columns(paired=paired)
+    # A reversal need not repeat the diagnoses.
+    bare = pl.col("reversal") | pl.col("look").is_null()
+    left = (live & ~pl.col("paired") & (bare | ~NEGATIVE)).alias("left")
+    paired = left & _paired("patient_id", "service_date", _SIZE.alias("size"), left)
+    claims = claims.with_columns(paired=pl.col("paired") | paired)
     unmatched = NEGATIVE & live & ~pl.col("paired")
     yield from remarks(
         claims,

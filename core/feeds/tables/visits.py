@@ -62,7 +62,9 @@ def assemble_visits(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
         pl.col("patient_id", "system", "sex", "age", "registration").first(ignore_nulls=True),
         pl.struct("codes", "dx_type").filter(pl.col("codes").is_not_null()).alias("coded"),
         *(
-            pl.struct(**fields).filter(pl.any_horizontal(pl.col(*fields.values()).is_not_null())).alias(name)
+            pl.struct(pl.col(field).alias(key) for key, field in fields.items())
+            .filter(pl.any_horizontal(pl.col(*fields.values()).is_not_null()))
+            .alias(name)
             for name, fields in _ITEMS.items()
         ),
         pl.len(),

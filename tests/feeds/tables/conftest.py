@@ -1,0 +1,67 @@
+import json
+import textwrap
+from dataclasses import dataclass
+
+import pytest
+
+from streams.feeds.option_files import load_mapping
+from streams.feeds.reading import ReadOptions, Totals, read_messages
+
+
+@dataclass
+class Reading:
+    events: list
+    totals: Totals
+    refused: list
+
+    def live(self, *fields):
+        """The fields of each claim that is left once the highest versions have won."""
+        claims = [event for event in self.events if event["type"] == "claim"]
+        ranked = sorted(claims, key=lambda claim: (claim["version"], claim["status"] == "void"))
+        winners = {(claim["patient_id"], claim["claim_id"]): claim for claim in ranked}
+        return sorted(
+            (
+                tuple(claim[field] for field in fields)
+                for claim in winners.values()
+                if claim["status"] == "active"
+            ),
+            key=repr,
+        )
+
+    def __add__(self, later):
+        return Reading(self.events + later.events, later.totals, self.refused + later.refused)
+
+
+@pytest.fixture(scope="session")
+def read(tmp_path_factory):
+    """Reads paths, texts (as CSV files) and {name: content} folders as `send` does."""
+
+    def read(*inputs, mapping=None, **named):
+        folder, options, paths = tmp_path_factory.mktemp("feed"), ReadOptions(**named), []
+        for number, given in enumerate(inputs):
+            if isinstance(given, str | bytes):
+                paths.append(write(folder / f"{number}.csv", given))
+            elif isinstance(given, dict):
+                for name, content in given.items():
+                    write(folder / str(number) / name, content)
+                paths.append(folder / str(number))
+            else:
+                paths.append(given)
+        if mapping:
+            options = load_mapping(write(folder / "mapping.toml", mapping), options)
+        refused = []
+        totals = Totals(lambda file, refusal: refused.append(refusal[:2]))
+        events = [
+            json.loads(value) for chunk in read_messages(paths, options, totals) for value in chunk.values
+        ]
+        return Reading(events, totals, refused)
+
+    return read
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(
+        content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode()
+    )
+    return path
