@@ -77,7 +77,7 @@ class Agent:
             while not self.stopping:
                 if fetched := await self._on_thread(self._loop.fetch):
                     delivery = Delivery(fetched, asyncio.get_running_loop().create_future())
-                    await self._channel.put(delivery)  # type: ignore[arg-type]
+                    await self._channel.put(delivery)
                     await delivery.done
         finally:
             await self._on_thread(self._partitions.close)

@@ -33,6 +33,7 @@ class _WithoutTransport(BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _WithoutTransport
+    logger = logging.getLogger("faust.app")
 
 
 class Worker:

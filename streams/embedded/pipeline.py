@@ -42,7 +42,7 @@ class Pipeline:
             self.sender.send_pairs(topic, part)
             self.sender.flush()
             self.sent[topic] += len(part)
-            self._expect(topic, weight)
+            self._waiting.append((topic, self._ends(topic), weight))
             self.turn(0)
 
     def rescore(self, as_of: dt.date) -> None:
@@ -52,12 +52,12 @@ class Pipeline:
 
     def drain(self) -> None:
         """Return once every event is applied and every output has reached the sink."""
-        # In this order, since the claims agent passes erasures on to the others.
-        for topic in topics.INPUTS:
-            if topic in self._plan.first_models:
-                self._expect(topic, 0)
-                while self._waiting:
-                    self.turn()
+        # Agents add to the inputs too, by forwarding events and passing erasures on.
+        ends = None
+        while ends != (ends := {topic: self._ends(topic) for topic in self._plan.first_models}):
+            self._waiting.extend((topic, offsets, 0) for topic, offsets in ends.items())
+            while self._waiting:
+                self.turn()
         self._collector.finish()
 
     def turn(self, seconds: float = 0.01) -> None:
@@ -67,8 +67,8 @@ class Pipeline:
             self._waiting.popleft()
         self._tick()
 
-    def _expect(self, topic: str, weight: int) -> None:
-        self._waiting.append((topic, [end for _, end in self._cluster.bounds(topic)], weight))
+    def _ends(self, topic: str) -> list[int]:
+        return [end for _, end in self._cluster.bounds(topic)]
 
 
 @contextmanager

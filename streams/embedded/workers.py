@@ -40,7 +40,7 @@ class Workers:
 
     def output_topics(self) -> list[str]:
         """Waits until every worker has loaded its models. Call it once, before `check`."""
-        return [_hear(pipe) for _, pipe in self._children][0]
+        return list(dict.fromkeys(name for _, pipe in self._children for name in _hear(pipe)))
 
     def check(self) -> None:
         """Raises the error of a worker that has stopped."""
