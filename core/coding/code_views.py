@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+import orjson
 
 from core.coding.rows import Floats
 from core.icd import edits
@@ -12,7 +13,8 @@ from core.icd.catalogue import Catalogue, lineage, published
 from core.icd.codes import CM, WHO
 from core.icd.rules import Rules
 
-_CACHED_PATIENT_KINDS = 512
+_CACHED_PATIENT_KINDS = 256
+_CACHED_CODES = 100_000
 
 
 class CodeView:
@@ -23,6 +25,7 @@ class CodeView:
 
     def __init__(self, codes: Sequence[str], rules: Rules) -> None:
         self.rules = rules
+        self.current = lru_cache(_CACHED_CODES)(rules.current)
         self.shown = [rules.current(code) for code in codes]
         self.column: dict[str, int] = {code: n for n, code in enumerate(codes) if self.shown[n] == code}
         folds = []
@@ -30,11 +33,16 @@ class CodeView:
             if code is not None and self.column.setdefault(code, column) != column:
                 folds.append((column, self.column[code]))
                 self.shown[column] = None
-        self.folds = np.array(folds, np.int64).reshape(-1, 2)
+        self._folded, self._into = np.array(folds, np.int64).reshape(-1, 2).T
         limits = [rules.limits(code) if code else edits.Limits(None, 1, 0) for code in self.shown]
         self._sexes = np.array([limit.sex or "" for limit in limits])
         self._youngest, self._oldest = np.array([limit[1:] for limit in limits]).T
+        self.openings = np.array([self.opening(code or "") for code in self.shown], object)
         self.bars = lru_cache(_CACHED_PATIENT_KINDS)(self._bars)
+
+    def opening(self, code: str) -> bytes:
+        """A suggestion's JSON, as far as its probability."""
+        return orjson.dumps({"code": code, "title": self.rules.catalogue.title(code), "probability": 0})[:-2]
 
     def _bars(self, sex: str | None, age: int | None) -> Floats:
         """Minus infinity for each column that may not be suggested, and zero for the others."""
@@ -44,6 +52,11 @@ class CodeView:
         if age is not None:
             barred |= (age < self._youngest) | (age > self._oldest)
         return np.where(barred, -np.inf, 0).astype(np.float32)
+
+    def fold(self, log_odds: Floats) -> None:
+        """Change one visit's row in place."""
+        if len(self._folded):
+            np.logaddexp.at(log_odds, self._into, log_odds[self._folded])
 
     def covered_by(self, recorded: str) -> list[int]:
         """The columns that would add nothing to a recorded code: itself and its headings."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from core.coding.findings import PHRASE, context_of, facts_of
 from core.coding.lab_values import number
-from core.coding.rows import Encoder, Ints, Rows, gather_runs, owners_of, rows_of, starts_of
+from core.coding.rows import Encoder, Ints, Rows, gather_runs, rows_of, starts_of
 from core.coding.visit_record import VisitRecord
 
 Item = TypeVar("Item")
@@ -117,7 +117,10 @@ class _Numbering(dict[str, int]):
 
 
 def gather_examples(
-    visits: Iterable[VisitRecord], ignored: Collection[str], spool: Callable[[], Spool] = Spool
+    visits: Iterable[VisitRecord],
+    ignored: Collection[str],
+    read_sources: Collection[str],
+    spool: Callable[[], Spool] = Spool,
 ) -> Examples:
     """Visits with no code or no evidence teach nothing, and are only counted."""
     names, codes = _Numbering(), _Numbering()
@@ -134,7 +137,7 @@ def gather_examples(
         encoded, sizes, chunk_labels = [], [], []
         for visit in chunk:
             recorded = [] if visit.is_void else list(visit.recorded())
-            facts = facts_of(visit, ignored) if recorded else []
+            facts = facts_of(visit, ignored, read_sources) if recorded else []
             if not facts:
                 tally["without evidence" if recorded else "without codes"] += 1
                 continue
@@ -145,7 +148,12 @@ def gather_examples(
                 tally["with a report"] += 1
             tally["used"] += 1
             tally[f"system {visit.system}"] += 1
-            encoded.append([encoder[context_of(visit, visit.date)], *map(encoder.__getitem__, facts)])
+            encoded.append(
+                [
+                    encoder[context_of(visit.setting, visit.date, visit.sex, visit.age)],
+                    *map(encoder.__getitem__, facts),
+                ]
+            )
             chunk_labels += [codes.setdefault(code, len(codes)) for code in recorded]
             sizes.append((len(facts) + 1, len(recorded), entry[0]))
         rows = rows_of(encoded)
@@ -156,7 +164,7 @@ def gather_examples(
         written += len(rows.features)
         per_visit.append(np.array(sizes, np.int32).reshape(-1, 3))
         feature_visits = np.pad(feature_visits, (0, len(names) - len(feature_visits)))
-        feature_visits += _visits_with_each(rows, len(names))
+        feature_visits += np.bincount(rows.distinct_features(len(names) + 1)[1], minlength=len(names))
     fact_counts, label_counts, days = np.concatenate([np.zeros((0, 3), np.int32), *per_visit]).T
     return Examples(
         Rows(
@@ -185,8 +193,3 @@ def _keep_latest(
 
 def _packed(heap: Sequence[tuple[int, int, VisitRecord]]) -> list[tuple[int, bytes]]:
     return [(position, visit.pack()) for _, position, visit in sorted(heap)]
-
-
-def _visits_with_each(rows: Rows, features: int) -> Ints:
-    pairs = np.unique(owners_of(rows.feature_starts) * features + rows.features)
-    return np.bincount(pairs % max(features, 1), minlength=features)

@@ -30,6 +30,7 @@ ITEM_COLUMNS = {
 ITEM_COLUMNS[LAB] = ("lab_name", "name", "value", "unit", "ref_low", "ref_high", "flag")
 
 _AGES = (1, 2, 4, 7, 12, 15, 18, 22, 27, 33, 40, 46, 52, 58, 65, 72, 80, 88)
+_LIFE_STAGES = (2, 13, 20, 45, 65)
 # Usual clinical limits. A value gives its band and the wider band around it, so that neighbours share.
 _BANDS: dict[str, tuple[float, ...]] = {
     "age": _AGES,
@@ -47,7 +48,7 @@ _DOSE_WORDS = frozenset(stems("mg mcg ml gm iu unit tab tablet cap capsule inj i
 _LONGEST_LABEL = 160
 
 
-def facts_of(visit: VisitRecord, ignored: Collection[str]) -> list[Fact]:
+def facts_of(visit: VisitRecord, ignored: Collection[str], sources: Collection[str] = SOURCES) -> list[Fact]:
     """The evidence, without the recorded codes, in an order that does not depend on arrival."""
     facts: list[Fact] = []
     for name, (_, value) in sorted(visit.registration.items()):
@@ -68,16 +69,15 @@ def facts_of(visit: VisitRecord, ignored: Collection[str]) -> list[Fact]:
             facts.append((kind, row[0], row[1], None))
             if row[2] and "report" not in ignored:
                 facts += [(PHRASE, *mention) for mention in mentions(row[2]) if mention.standing != "absent"]
+    if len(sources) < len(SOURCES):
+        facts = [fact for fact in facts if SOURCES[SOURCE_OF_KIND[fact[0]]] in sources]
     return list(dict.fromkeys(facts))
 
 
-def context_of(visit: VisitRecord, day: dt.date | None) -> Fact:
-    """Where and when, which shifts the odds of codes and is evidence of none."""
-    return CONTEXT, visit.setting, day and day.year, day and day.month > 6, visit.sex, _life_stage(visit.age)
-
-
-def _life_stage(age: float | None) -> int | None:
-    return None if age is None else bisect_right((2, 13, 20, 45, 65), age)
+def context_of(setting: str, day: dt.date | None, sex: str | None, age: float | None) -> Fact:
+    """Where, when and what kind of patient: it shifts the odds of codes and is evidence of none."""
+    stage = None if age is None else bisect_right(_LIFE_STAGES, age)
+    return CONTEXT, setting, day and day.year, day and day.month > 6, sex, stage
 
 
 def features_of(fact: Fact, ignored: Collection[str]) -> list[str]:
@@ -107,7 +107,8 @@ def features_of(fact: Fact, ignored: Collection[str]) -> list[str]:
         return [f"code:{fields[0]}", f"category:{fields[0][:3]}"]
     setting, year, late, sex, stage = fields
     period = [f"period:{year}", f"period:{year}.{1 + late}"] if year else []
-    return [f"setting:{setting}", *period, *([f"person:{sex}{stage}"] if sex and stage is not None else [])]
+    known = sex and stage is not None and "sex" not in ignored and "age" not in ignored
+    return [f"setting:{setting}", *period, *([f"person:{sex}{stage}"] if known else [])]
 
 
 def label_of(fact: Fact) -> str:

@@ -27,19 +27,22 @@ _NEW_THOUGHT = re.compile(
     r"there (?:is|are|was|were)(?! not?\b)|(?<!not )(?:show|reveal|demonstrate|confirm)(?:s|ed|d|ing))\b",
     re.IGNORECASE,
 )
+_CLAUSE_END = r"(?=\s*(?:,|$))"
 _CUES = {
     # These hold a cue's words and deny nothing.
     "harmless": r"(?:can ?not|can't|could not|not) (?:be )?(?:\w+ly )?(?:ruled? out|excluded?)|"
-    r"no (?:significant |interval )*(?:change|improvement|increase|decrease)|not only|gram.negative|"
+    r"no (?:significant |interval ){0,2}(?:change|improvement|increase|decrease)|not only|gram.negative|"
     r"(?:with and )?without (?:iv |intravenous |oral )?contrast|not (?:otherwise|elsewhere) \w+|"
-    r"(?:hour|day|week|month|year)s?'?[- ](?:old|history)|(?:prior|previous) (?:to|stud\w+|exam\w*|film|scan)",
-    "absent_before": r"(?:is|are|was|were|been) (?:ruled out|excluded|negative(?! for))|ruled out(?=\s*(?:,|$))|"
+    r"(?:hour|day|week|month|year)s?'?[- ](?:old|history)|not (?:yet |fully )?resolved|"
+    r"(?:prior|previous) (?:to|stud\w+|exam\w*|film|scan)",
+    "absent_before": r"(?:is|are|was|were|been) (?:ruled out|excluded|absent|negative(?! for))|"
     r"not (?:seen|identified|present|visuali[sz]ed|detected|observed|found|demonstrated|evident|noted)|"
-    r"no longer \w+|absent(?=\s*(?:,|$))|resolved(?=\s*(?:,|$))|unlikely|negative(?=\s*(?:,|$))",
-    "absent": r"no|not|without|neither|nor|never|den(?:y|ies|ied|ying)|negative for|absence of|absent|free of|"
-    r"rul(?:e|ed|ing) out|r/o|exclude|(?:evaluate|assess|screening) for|resolution of|resolved",
+    rf"no longer \w+|unlikely|(?:ruled out|excluded|absent|resolved|negative){_CLAUSE_END}",
+    "absent": r"no|not|without|neither|nor|never|den(?:y|ies|ied|ying)|negative for|absence of|absent|"
+    r"free of|rul(?:e|ed|ing) out|r/o|exclude|(?:evaluate|assess|screening) for|resolution of|resolved",
     "family": r"family history|(?:mother|father|sister|brother)(?:'s)? (?:had|has|with|died)",
-    "past": r"history(?= of| includ)|h/o|hx of|status post|s/p|previous|prior|old|healed|remote|former",
+    "past": r"history(?= of| includ)|(?:past|medical|personal) history|h/o|hx of|status post|s/p|"
+    r"previous|prior|old|healed|remote|former",
     "past_before": r"years? (?:ago|earlier|before)|in (?:19|20)\d\d|in (?:childhood|the past)",
 }
 _CUE = re.compile("|".join(rf"(?P<{name}>(?<!\w)(?:{cue})\b)" for name, cue in _CUES.items()), re.I)
@@ -90,60 +93,20 @@ def _until_affirmed(standing: Standing, text: str) -> Iterator[tuple[Standing, s
         yield "present", text[turn.end() :]
 
 
-_WORD = re.compile(r"[^\W\d_]{2,}|(?<=type )\d|(?<=stage )\d|(?<=hepatitis )[a-e]\b")
+_WORD = re.compile(r"[^\W\d_]{2,40}|(?<=type )\d|(?<=stage )\d|(?<=hepatitis )[a-e]\b")
 _ENDING = re.compile(
     r"(?<=\w{4})(?:ically|ical|ations?|ated|ions?|ives?|ing|ous|ies|ias?|ic|al|ed|es|[aeys])$"
 )
-_FILLERS = frozenset(
-    [
-        "a",
-        "an",
-        "and",
-        "are",
-        "as",
-        "at",
-        "be",
-        "been",
-        "by",
-        "due",
-        "for",
-        "from",
-        "had",
-        "has",
-        "have",
-        "he",
-        "her",
-        "his",
-        "in",
-        "into",
-        "is",
-        "it",
-        "its",
-        "nec",
-        "nos",
-        "of",
-        "on",
-        "or",
-        "other",
-        "she",
-        "specified",
-        "that",
-        "the",
-        "their",
-        "there",
-        "this",
-        "to",
-        "unspecified",
-        "was",
-        "were",
-        "which",
-        "with",
-    ]
+_FILLER = re.compile(
+    "an|and|are|as|at|be|been|by|due|for|from|had|has|have|he|her|his|in|into|is|it|its|nec|nos|of|on|or|"
+    "other|she|specified|that|the|their|there|this|to|unspecified|was|were|which|with"
 )
 
 
 @lru_cache(maxsize=100_000)
 def _stem(word: str) -> str:
+    if _FILLER.fullmatch(word):
+        return ""
     plain = word.replace("ae", "e").replace("oe", "e").replace("our", "or")
     if len(plain) > 3 and plain.endswith("s") and not plain.endswith(("ss", "is", "us")):
         plain = plain[:-1]
@@ -152,4 +115,4 @@ def _stem(word: str) -> str:
 
 def stems(text: str) -> list[str]:
     """Words in order, with British and American spellings and common endings made alike."""
-    return [_stem(word) for word in _WORD.findall(text.lower()) if word not in _FILLERS]
+    return list(filter(None, map(_stem, _WORD.findall(text.lower()))))

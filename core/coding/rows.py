@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from core.coding.findings import PHRASE, SOURCE_OF_KIND, Fact, features_of, label_of
@@ -66,6 +67,11 @@ class Rows:
         """Each fact as a visit of its own."""
         return Rows(np.arange(len(self.fact_starts)), self.fact_starts, self.features, self.sources)
 
+    def distinct_features(self, size: int) -> tuple[Ints, Ints]:
+        """Where each visit's features start, and those features, sorted. All are below `size`."""
+        visits, features = np.divmod(np.unique(owners_of(self.feature_starts) * size + self.features), size)
+        return starts_of(np.bincount(visits, minlength=len(self))), features
+
     @property
     def feature_starts(self) -> Ints:
         """Where each visit's features start."""
@@ -73,11 +79,14 @@ class Rows:
 
 
 class Encoded(NamedTuple):
-    """One fact. `features` holds the known ones as 32-bit numbers; `unknown` means it had only others."""
+    """One fact. `features` holds the known ones as 32-bit numbers, and `label` is JSON.
+
+    `unknown` means that it has features and the model knows none of them.
+    """
 
     features: bytes
     source: int
-    label: str
+    label: bytes
     unknown: bool
 
 
@@ -92,7 +101,9 @@ class Encoder(dict[Fact, Encoded]):
         names = features_of(fact, self._ignored)
         known = [number for number in map(self._number, dict.fromkeys(names)) if number is not None]
         features = np.array(known, np.int32).tobytes()
-        encoded = Encoded(features, SOURCE_OF_KIND[fact[0]], label_of(fact), bool(names) and not known)
+        encoded = Encoded(
+            features, SOURCE_OF_KIND[fact[0]], orjson.dumps(label_of(fact)), bool(names) and not known
+        )
         if fact[0] != PHRASE:
             if len(self) >= _CACHED_FACTS:
                 self.clear()

@@ -32,3 +32,10 @@ class Scorer(ABC):
             facts = np.arange(start, min(start + _FACTS_AT_ONCE, len(alone)))
             shares[facts] = np.take_along_axis(self.scores(alone.take(facts)) - nothing, wanted[facts], 1)
         return shares
+
+
+class Frequencies(Scorer):
+    """Gives every visit each code's share of the training visits."""
+
+    def scores(self, rows: Rows) -> Floats:
+        return np.tile(np.log(self.arrays["shares"]), (len(rows), 1))

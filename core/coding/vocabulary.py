@@ -1,5 +1,6 @@
 """The features and codes that a model knows, and how the examples' own numbers map to them."""
 
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,9 @@ import numpy as np
 
 from core.coding.examples import Examples, Lessons
 from core.coding.findings import features_of
+from core.coding.rows import Floats, Ints
 from core.coding.visit_record import DIAGNOSIS
+from core.icd.catalogue import lineage
 
 FEWEST_VISITS = 3
 """A feature seen on fewer visits is dropped: it teaches nothing, and might be someone's name."""
@@ -33,8 +36,29 @@ class Vocabulary:
         return {code: number for number, code in enumerate(self.codes)}
 
     @cached_property
-    def shares(self) -> np.ndarray:
+    def shares(self) -> Floats:
         return (np.array(self.counts) / (self.visits + 1)).astype(np.float32)
+
+    @cached_property
+    def category_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(dict.fromkeys(code[:3] for code in self.codes))}
+
+    @cached_property
+    def category_starts(self) -> Ints:
+        return np.array([bisect_left(self.codes, category) for category in self.category_numbers])
+
+    @cached_property
+    def category_shares(self) -> dict[str, float]:
+        totals = np.add.reduceat(self.shares, self.category_starts).tolist()
+        return dict(zip(self.category_numbers, totals, strict=True))
+
+    def siblings(self, code: str) -> range:
+        """The columns of the code's category."""
+        return range(bisect_left(self.codes, code[:3]), bisect_left(self.codes, code[:3] + "~"))
+
+    def nearest(self, code: str) -> str:
+        """The code or its closest heading, whichever the model knows; failing both, the code."""
+        return next((each for each in lineage(code) if each in self.code_numbers), code)
 
     def extended(self, examples: Examples, reads_codes: bool) -> "Vocabulary":
         """With what the examples add. Known features keep their numbers."""

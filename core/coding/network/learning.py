@@ -11,10 +11,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.coding.examples import Lessons
 from core.coding.findings import CONTEXT_SOURCE, SOURCES
-from core.coding.network.learning_kernels import descend, gate, sum_rows
+from core.coding.network.learning_kernels import descend, gate, weighted_sums
 from core.coding.network.scoring_kernels import FULL_WEIGHT_FEATURES
 from core.coding.rows import Floats, Ints, Rows, gather_runs, owners_of, starts_of
 
@@ -32,14 +33,14 @@ class Recipe:
     sampled_codes: int = 600
     hidden_dropout: float = 0.3
     feature_dropout: float = 0.15
-    input_rate: float = 0.02
-    output_rate: float = 0.01
+    input_rate: float = 0.006
+    output_rate: float = 0.004
     middle_rate: float = 0.002
     input_decay: float = 0.05
     output_decay: float = 0.05
-    half_life_years: float = 4.0
+    half_life_years: float = 3.0
     recorded_share: float = 0.4
-    damping: float = 0.0
+    damping: float = 0.1
     start: float = 0.05
 
 
@@ -50,9 +51,6 @@ class Weights:
     inputs: Floats
     middle: Floats
     parts: Floats
-
-    def copy(self) -> "Weights":
-        return Weights(self.inputs.copy(), self.middle.copy(), self.parts.copy())
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class CodeTable:
 
     def vectors(self, codes: Ints, parts: Floats) -> Floats:
         starts, places = gather_runs(self.part_starts, codes)
-        vectors = _sums(starts, self.parts[places], self.part_weights[places], parts)
+        vectors = weighted_sums(starts, self.parts[places], self.part_weights[places], parts)
         vectors[:, -1] += np.log(self.shares[codes])
         return vectors
 
@@ -80,27 +78,22 @@ def fresh_weights(features: int, parts: int, recipe: Recipe, random: np.random.G
     return Weights(noise(features, recipe.hidden, recipe.start), middle, noise(parts, recipe.narrow, 0.02))
 
 
-def as_if_open(rows: Rows, share: float, random: np.random.Generator) -> Rows:
-    """A share of the visits lose whole sources and some items, as before those arrive."""
-    visits = owners_of(rows.visit_starts)
-    missing = random.random((len(rows), CONTEXT_SOURCE + 1)) < 0.5
-    missing[:, 0] &= random.random(len(rows)) < 0.3
-    lost = missing[visits, rows.sources] | ((rows.sources > 0) & (random.random(len(visits)) < 0.25))
-    lost &= (random.random(len(rows)) < share)[visits] & (rows.sources < len(SOURCES))
-    return rows.keep_facts(~lost)
+def missing_while_open(
+    sources: NDArray[np.uint8], visits: Ints, share: float, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """For each fact, whether it is yet to arrive. A share of the visits lack whole sources and some items."""
+    count = int(visits.max(initial=0)) + 1
+    absent = random.random((count, CONTEXT_SOURCE + 1)) < 0.5
+    absent[:, 0] &= random.random(count) < 0.3
+    missing = absent[visits, sources] | ((sources > 0) & (random.random(len(visits)) < 0.25))
+    return np.asarray(missing & (random.random(count) < share)[visits] & (sources < len(SOURCES)))
 
 
-def already_recorded(label_starts: Ints, share: float, random: np.random.Generator) -> np.ndarray:
+def _already_recorded(label_starts: Ints, share: float, random: np.random.Generator) -> NDArray[np.bool_]:
     """For each code, whether a coder has entered it yet. A share of the visits have some or all."""
     visits = len(label_starts) - 1
     progress = np.where(random.random(visits) < share, random.uniform(0.3, 0.9, visits), 0)
-    return random.random(label_starts[-1]) < progress[owners_of(label_starts)]
-
-
-def _sums(starts: Ints, members: Ints, weights: Floats, table: Floats) -> Floats:
-    sums = np.empty((len(starts) - 1, table.shape[1]), np.float32)
-    sum_rows(starts, members, weights, table, sums)
-    return sums
+    return np.asarray(random.random(label_starts[-1]) < progress[owners_of(label_starts)])
 
 
 class _SparseOptimiser:
@@ -119,7 +112,9 @@ class _SparseOptimiser:
         ordered = members[order]
         firsts = np.flatnonzero(np.diff(ordered, prepend=-1))
         rows = ordered[firsts]
-        gradients = _sums(np.append(firsts, len(order)), owners_of(starts)[order], weights[order], upstream)
+        gradients = weighted_sums(
+            np.append(firsts, len(order)), owners_of(starts)[order], weights[order], upstream
+        )
         self._uses[rows] += 1
         memory = np.maximum(1 / self._uses[rows], 0.02)
         latest = np.einsum("ij,ij->i", gradients, gradients) / gradients.shape[1]
@@ -162,10 +157,11 @@ class _Learner:
     def step(self, rows: Rows, label_starts: Ints, labels: Ints, pace: float) -> None:
         weights, recipe, random = self._weights, self._recipe, self._random
         label_visits = owners_of(label_starts)
-        recorded = already_recorded(label_starts, recipe.recorded_share, random)
-        bags = self._bags(as_if_open(rows, PARTIAL_SHARE, random), label_visits[recorded], labels[recorded])
+        recorded = _already_recorded(label_starts, recipe.recorded_share, random)
+        missing = missing_while_open(rows.sources, owners_of(rows.visit_starts), PARTIAL_SHARE, random)
+        bags = self._bags(rows.keep_facts(~missing), label_visits[recorded], labels[recorded])
 
-        hidden = _sums(*bags, weights.inputs)
+        hidden = weighted_sums(*bags, weights.inputs)
         noise = random.bit_generator.random_raw(hidden.size // 8).view(np.uint8)
         dropped = int(256 * recipe.hidden_dropout)
         gate(hidden.ravel(), hidden.ravel(), noise, dropped)

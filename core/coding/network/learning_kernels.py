@@ -10,9 +10,15 @@ from core.kernel import kernel
 Array = NDArray[Any]
 
 
+def weighted_sums(starts: Array, members: Array, weights: Array, table: Array) -> NDArray[np.float32]:
+    """For each run of `members`, the weighted sum of those rows of the table, added in order."""
+    sums = np.empty((len(starts) - 1, table.shape[1]), np.float32)
+    _sum_rows(starts, members, weights, table, sums)
+    return sums
+
+
 @kernel
-def sum_rows(starts: Array, members: Array, weights: Array, table: Array, sums: Array) -> None:
-    """`sums[i]` becomes the weighted sum of the table's rows that run `i` lists."""
+def _sum_rows(starts: Array, members: Array, weights: Array, table: Array, sums: Array) -> None:
     for run in range(len(starts) - 1):
         total = sums[run]
         for j in range(len(total)):
@@ -35,7 +41,7 @@ def descend(rows: Array, gradients: Array, steps: Array, keep: Array, table: Arr
 
 @kernel
 def gate(values: Array, gates: Array, noise: Array, dropped: int) -> None:
-    """Zero each value whose gate is not positive or whose noise byte is below `dropped`; scale up the rest."""
+    """ReLU and dropout: zero a value if its gate is not positive or its noise byte is below `dropped`."""
     gain = np.float32(256.0 / (256 - dropped))
     for i in range(len(values)):
         open_gate = (gates[i] > 0) & (noise[i] >= dropped)

@@ -1,0 +1,120 @@
+"""A verdict on each recorded code.
+
+A code is judged as if it and its siblings were not yet recorded. It can be wrong in two ways: nothing in
+the visit points to its category, or a sibling fits better. `support` joins both into one probability.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from core.coding.coder import VISITS_AT_ONCE, Case, Coder
+from core.coding.examples import chunks
+
+FEWEST_TO_JUDGE = 5
+"""Training visits with a code, short of which only a report that names it can support it."""
+_NO_OPINION = 0.5
+_DISPROVING_RULES = ("unknown", "sex", "age")
+
+
+class Standing(NamedTuple):
+    """`features` are None for a code of which the model knows nothing."""
+
+    features: list[float] | None
+    can_judge: bool
+    likelier: str | None
+
+
+def standings(coder: Coder, cases: Sequence[Case], only: Sequence[str] = ()) -> list[dict[str, Standing]]:
+    """For each case, each recorded code or, with `only`, those in the category of its one code there."""
+    found: list[dict[str, Standing]] = [{} for _ in cases]
+    wanted = [[code] for code in only] or [list(case.recorded) for case in cases]
+    questions = ((n, category) for n, codes in enumerate(wanted) for category in {code[:3] for code in codes})
+    for chunk in chunks(questions, VISITS_AT_ONCE):
+        asked = [
+            cases[n].with_codes([c for c in cases[n].recorded if c[:3] != category]) for n, category in chunk
+        ]
+        odds = coder.odds(asked)
+        for row, (n, category) in enumerate(chunk):
+            span = coder.model.vocabulary.siblings(category)
+            shown = cases[n].view.shown[span.start : span.stop]
+            known = zip(shown, odds.columns[row, span.start : span.stop].tolist(), strict=True)
+            family = {code: value for code, value in known if code}
+            family |= {
+                code: value for code, value in odds.others.get(row, {}).items() if code[:3] == category
+            }
+            named = odds.phrases.get(row, {})
+            found[n].update(_in_family(coder, cases[n], category, family, named))
+    return found
+
+
+def _in_family(
+    coder: Coder, case: Case, category: str, family: dict[str, float], named: dict[str, int]
+) -> Iterator[tuple[str, Standing]]:
+    vocabulary, view = coder.model.vocabulary, case.view
+    chances = {code: 1 / (1 + math.exp(-max(value, -50))) for code, value in family.items()}
+    whole = sum(chances.values())
+    least_share = 0.5 / vocabulary.visits
+    category_share = max(vocabulary.category_shares.get(category, 0), least_share)
+    for recorded in case.recorded:
+        if recorded[:3] != category:
+            continue
+        code = recorded if recorded in family else view.current(vocabulary.nearest(recorded))
+        if code is None or code not in family:
+            yield recorded, Standing(None, False, None)
+            continue
+        count = vocabulary.counts[view.column[code]] if code in view.column else 0
+        share = max(count / vocabulary.visits, least_share)
+        rivals = (c for c in chances if c not in case.recorded and chances[c] > chances[code])
+        allowed = [rival for rival in rivals if view.rules.suits(rival, case.sex, case.age)]
+        features = _features(
+            math.log(whole / category_share),
+            math.log(chances[code] / whole),
+            math.log(share / category_share),
+            math.log(category_share),
+        )
+        likelier = max(allowed, key=chances.__getitem__, default=None)
+        yield recorded, Standing(features, count >= FEWEST_TO_JUDGE or code in named, likelier)
+
+
+def _features(lift: float, within: float, usual_within: float, category: float) -> list[float]:
+    """From logs of: the category's lift, the code's part of it here and usually, and its frequency."""
+    bent = [min(lift, 1), min(lift, 3), min(within, -0.5), min(within, -2)]
+    return [1.0, lift, within, usual_within, category, *bent]
+
+
+def support_of(weights: Sequence[float], standing: Standing) -> float:
+    """The chance that the code is right, if half of all codes were wrong."""
+    if standing.features is None or not weights:
+        return _NO_OPINION
+    total = math.fsum(weight * feature for weight, feature in zip(weights, standing.features, strict=True))
+    return round(1 / (1 + math.exp(-max(total, -50))), 6)
+
+
+def check(coder: Coder, cases: Sequence[Case]) -> list[list[dict[str, Any]]]:
+    """For each case, a `Check` of each recorded code, as plain data."""
+    return [
+        [verdict_on(coder, case, code, found[code]) for code in case.recorded]
+        for case, found in zip(cases, standings(coder, cases), strict=True)
+    ]
+
+
+def verdict_on(coder: Coder, case: Case, code: str, standing: Standing) -> dict[str, Any]:
+    head, rules = coder.model.head, case.view.rules
+    support = support_of(head.support_weights, standing) if case.has_evidence else _NO_OPINION
+    rule = likelier = None
+    if breach := rules.breach(code, case.sex, case.age, case.recorded):
+        verdict, (rule, reason) = "against_rule", breach
+        support = 0.0 if rule in _DISPROVING_RULES else support
+    elif not case.has_evidence:
+        verdict, reason = "no_evidence", "the visit holds nothing yet to judge it by"
+    elif not standing.can_judge or not head.support_weights:
+        verdict, reason = "too_rare", "too few training visits had this code to judge it"
+    elif support >= head.doubt_below:
+        verdict, reason = "supported", "the record fits this code"
+    else:
+        verdict, reason, likelier = "doubtful", "little in the record points to this code", standing.likelier
+        if likelier:
+            reason += f"; {likelier} ({rules.catalogue.title(likelier)}) is likelier"
+    said = {"code": case.recorded[code], "support": support, "verdict": verdict, "reason": reason}
+    return said | {"rule": rule, "likelier": likelier}

@@ -1,0 +1,91 @@
+"""Incremental linear models, with a code or a recurring set of codes as each class."""
+
+import warnings
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import SGDClassifier
+
+from core.coding.examples import Lessons
+from core.coding.rows import Ints, starts_of
+from core.coding.scorer import Arrays
+from core.coding.training.course import Course
+
+MOST_CLASSES = 1_000
+_BATCH = 50_000
+_FEWEST_EXAMPLES_SEEN = 100_000
+_MOST_PASSES = 10
+_LOGISTIC = {"loss": "log_loss", "learning_rate": "constant", "eta0": 0.05, "average": True}
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "sgd": _LOGISTIC,
+    "code-sets": _LOGISTIC,
+    "passive-aggressive": {"loss": "hinge", "learning_rate": "pa1", "eta0": 0.02, "average": True},
+    "perceptron": {"loss": "perceptron", "learning_rate": "constant", "eta0": 0.1, "average": True},
+}
+
+
+def _code_sets(lessons: Lessons, positions: Ints) -> list[tuple[int, ...]]:
+    starts, codes = lessons.labels(positions)
+    return [tuple(sorted(run.tolist())) for run in np.split(codes, starts[1:-1])]
+
+
+def _classes(course: Course) -> list[tuple[int, ...]]:
+    """An earlier model's classes keep their places, and new ones fill any room that is left."""
+    counts: Counter[tuple[int, ...]] = Counter()
+    for positions in course.lessons.batches(_BATCH, np.random.default_rng(0)):
+        sets = _code_sets(course.lessons, positions)
+        counts.update(sets if course.method == "code-sets" else ((code,) for codes in sets for code in codes))
+        counts = Counter(dict(counts.most_common(_BATCH)))
+    classes = [codes for codes, count in counts.most_common(MOST_CLASSES) if count > 1] or list(counts)[:1]
+    if course.earlier:
+        arrays = course.earlier.arrays
+        runs = np.split(course.renumbered(arrays["class_codes"]), arrays["class_starts"][1:-1])
+        classes = [*(tuple(run.tolist()) for run in runs), *classes]
+    return list(dict.fromkeys(classes))[:MOST_CLASSES]
+
+
+def fit_linear(course: Course) -> Arrays:
+    lessons, size, classes = course.lessons, len(course.vocabulary.features), _classes(course)
+    shares = course.vocabulary.shares
+    weights = np.zeros((len(classes), size), np.float32)
+    intercepts = np.array([np.log(shares[list(codes)].min()) for codes in classes], np.float32)
+    if course.earlier:
+        known = course.earlier.arrays["weights"].T
+        weights[: len(known), : known.shape[1]] = known
+        intercepts[: len(known)] = course.earlier.arrays["intercepts"]
+    passes = 1 if course.earlier else min(-(-_FEWEST_EXAMPLES_SEEN // len(lessons)), _MOST_PASSES)
+    settings = {
+        "penalty": None,
+        "max_iter": passes,
+        "tol": None,
+        "random_state": 0,
+        **_SETTINGS[course.method],
+    }
+    for done, positions in enumerate(lessons.batches(_BATCH, np.random.default_rng(0))):
+        starts, features = lessons.rows(positions).distinct_features(size)
+        layout = np.ones(len(features), np.float32), features.astype(np.int32), starts.astype(np.int32)
+        matrix = sparse.csr_matrix(layout, shape=(len(positions), size))
+        members: dict[tuple[int, ...], list[int]] = {}
+        for visit, codes in enumerate(_code_sets(lessons, positions)):
+            for key in [codes] if course.method == "code-sets" else [(code,) for code in codes]:
+                members.setdefault(key, []).append(visit)
+        for number, codes in enumerate(classes):
+            truth = np.zeros(len(positions), bool)
+            truth[members.get(codes, [])] = True
+            if truth.any() and not truth.all():
+                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                    model = SGDClassifier(**settings).fit(
+                        matrix, truth, weights[number], intercepts[number : number + 1]
+                    )
+                weights[number], intercepts[number] = model.coef_[0], model.intercept_[0]
+            course.progress(min((done + number / len(classes)) * _BATCH / max(len(lessons), _BATCH), 1))
+    return {
+        "weights": np.ascontiguousarray(weights.T),
+        "intercepts": intercepts,
+        "class_starts": starts_of(np.array([len(codes) for codes in classes])),
+        "class_codes": np.array([code for codes in classes for code in codes]),
+        "shares": shares,
+    }

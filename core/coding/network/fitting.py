@@ -1,0 +1,55 @@
+"""Chooses the network's size and schedule for the data, and starts it afresh or from an earlier one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from core.coding.methods.scorers import DEFAULT_METHOD
+from core.coding.network.code_parts import code_table
+from core.coding.network.learning import Recipe, Weights, fresh_weights, learn
+from core.coding.scorer import Arrays
+from core.coding.training.course import Course
+
+_VISITS_SHOWN = 1_500_000
+_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
+_FEWEST_STEPS_AN_EPOCH = 16
+_SMALL = Recipe(hidden=128, narrow=48, epochs=6, batch=128, hidden_dropout=0.1, feature_dropout=0.1)
+# Going on from a fitted network is gentle, so that it does not forget what it is not shown again.
+_GOING_ON_PACE = 0.3
+_GOING_ON_EPOCHS = 3
+_REVISED_FOR_EACH_NEW = 10
+
+
+def fit_network(course: Course) -> Arrays:
+    random, lessons, vocabulary = np.random.default_rng(0), course.lessons, course.vocabulary
+    epochs = float(np.clip(_VISITS_SHOWN / len(lessons), _FEWEST_EPOCHS, _MOST_EPOCHS))
+    recipe = _SMALL if course.small else Recipe(epochs=epochs)
+    table, part_names = code_table(vocabulary, course.catalogue, shared=course.method == DEFAULT_METHOD)
+    if course.earlier:
+        hidden, narrow = course.earlier.arrays["middle"].shape
+        recipe = replace(
+            recipe, hidden=hidden, narrow=narrow + 1, epochs=min(recipe.epochs, _GOING_ON_EPOCHS)
+        )
+    weights = fresh_weights(len(vocabulary.features), len(part_names), recipe, random)
+    if course.earlier:
+        _carry_over(course.earlier.arrays, weights, part_names)
+    if course.revision is not None:
+        revised = random.permutation(course.revision)[: _REVISED_FOR_EACH_NEW * len(lessons)]
+        lessons = lessons.only(np.concatenate([revised, lessons.positions, lessons.positions]))
+    recipe = replace(recipe, batch=int(np.clip(len(lessons) // _FEWEST_STEPS_AN_EPOCH, 1, recipe.batch)))
+    learn(weights, lessons, table, recipe, random, course.progress, _GOING_ON_PACE if course.earlier else 1.0)
+    return {
+        "inputs": weights.inputs.astype(np.float16),
+        "middle": weights.middle,
+        "outputs": table.vectors(np.arange(len(vocabulary.codes)), weights.parts),
+        "parts": weights.parts.astype(np.float16),
+        "part_names": np.array(part_names),
+    }
+
+
+def _carry_over(earlier: Arrays, weights: Weights, part_names: list[str]) -> None:
+    weights.inputs[: len(earlier["inputs"])] = earlier["inputs"]
+    weights.middle[:] = earlier["middle"]
+    known = dict(zip(earlier["part_names"].tolist(), earlier["parts"], strict=True))
+    for number, name in enumerate(part_names):
+        weights.parts[number] = known.get(name, 0)

@@ -1,0 +1,127 @@
+"""The coding agent: each change to a visit publishes a revision of its suggestions and checks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from core import topics
+from core.coding import drift
+from core.coding.checks import check
+from core.coding.coder import VISITS_AT_ONCE, Case, Coder
+from core.coding.model import CodingModel
+from core.coding.open_visits import VISIT_PREFIX, OpenVisits, state_key
+from core.coding.suggestions import suggest
+from core.coding.visit_record import VisitRecord
+from core.erasure import ERASED, Pseudonyms
+from core.events import Forget, Visit, routing_key
+from core.model_files import ModelFiles
+from core.states import States
+from core.step import Batch, Outcome, Step
+
+_MILLISECONDS_A_DAY = 86_400_000
+
+
+class _Revision(NamedTuple):
+    """`case` is None for a visit that is void or erased, and `status` then says which."""
+
+    key: str
+    sequence: int
+    status: str
+    partial: bool = False
+    case: Case | None = None
+
+
+class CodingStep(Step[Visit | Forget]):
+    def __init__(
+        self, models: Mapping[str, ModelFiles], pseudonyms: Pseudonyms, shadow: bool = False
+    ) -> None:
+        stored = models["coding"]
+        self.coder = Coder(CodingModel.from_files(stored))
+        self._version = stored.version
+        self._expected: Mapping[str, Sequence[float]] = stored.card["histograms"]
+        self._pseudonyms = pseudonyms
+
+    @property
+    def output_topics(self) -> Sequence[str]:
+        return (topics.SUGGESTIONS,)
+
+    @property
+    def expected_histograms(self) -> Mapping[str, Sequence[float]]:
+        return self._expected
+
+    def __call__(self, batch: Batch[Visit | Forget], states: States) -> Outcome:
+        parts = (event for event in batch.events if isinstance(event, Visit))
+        visits = OpenVisits(states, self._pseudonyms, self.coder.model.setup.open_days, parts)
+        outcome = Outcome()
+        waiting: list[_Revision] = []
+        for event, sequence, timestamp in zip(batch.events, batch.sequences, batch.timestamps, strict=True):
+            if isinstance(event, Forget):
+                waiting += [
+                    _Revision(key, sequence, "erased") for key in visits.erase_patient(event.pseudonym)
+                ]
+            elif visits.is_blocked(event):
+                outcome.counts["blocked"] += 1
+                if visits.erase_visit(event):
+                    waiting.append(_Revision(routing_key(event), sequence, "erased"))
+            else:
+                day = timestamp // _MILLISECONDS_A_DAY
+                visit = visits.add(event, day)
+                if visit and not event.backfill:
+                    waiting.append(self._revision(visit, sequence))
+                visits.sweep(day)
+            if len(waiting) >= VISITS_AT_ONCE:
+                self._publish(waiting, batch.source, outcome)
+                waiting.clear()
+        self._publish(waiting, batch.source, outcome)
+        visits.save()
+        return outcome
+
+    def _revision(self, visit: VisitRecord, sequence: int) -> _Revision:
+        if visit.is_void:
+            return _Revision(visit.key, sequence, "void", visit.partial)
+        case = self.coder.case(visit)
+        return _Revision(
+            visit.key, sequence, "scored" if case.has_evidence else "no_evidence", visit.partial, case
+        )
+
+    def _publish(self, revisions: Sequence[_Revision], source: str, outcome: Outcome) -> None:
+        cases = [revision.case for revision in revisions if revision.case]
+        suggested = suggest(self.coder, cases) if cases else []
+        answers = zip(suggested, check(self.coder, cases), strict=True)
+        for key, sequence, status, partial, case in revisions:
+            setting, _, txn = key.partition(":")
+            suggestions, checks = next(answers) if case else (None, [])
+            message = {
+                # One erasure can end several visits.
+                "id": f"{source}-{sequence}" + (f"-{self._pseudonyms(key).hex()[:12]}" if not case else ""),
+                "model": self._version,
+                "setting": setting,
+                "txn": txn,
+                "revision": sequence,
+                "status": status,
+                "partial": partial,
+                "unknown_items": sum([fact.unknown for fact in case.facts[1:]]) if case else 0,
+                "suggestions": orjson.Fragment(suggestions.json) if suggestions else [],
+                "checks": checks,
+            }
+            outcome.topic(topics.SUGGESTIONS).append((key.encode(), orjson.dumps(message)))
+        if cases:
+            histograms = drift.histograms(cases, [each.best_probability for each in suggested])
+            outcome.absorb(Outcome(counts=drift.item_counts(cases), histograms=histograms))
+
+    def routing_key(self, key: bytes, value: bytes) -> str | None:
+        return VisitRecord.unpack(value).key if key.startswith(VISIT_PREFIX) and value != ERASED else None
+
+    def inspect(self, routing_key: str, states: States) -> dict[str, Any] | None:
+        value = states.get(state_key(self._pseudonyms, routing_key))
+        if value is None or value == ERASED:
+            return None
+        visit = VisitRecord.unpack(value)
+        revision, outcome = self._revision(visit, 0), Outcome()
+        self._publish([revision], "", outcome)
+        shown: dict[str, Any] = orjson.loads(outcome.topic(topics.SUGGESTIONS)[0][1])
+        del shown["id"], shown["revision"]
+        facts = revision.case.facts[1:] if revision.case else []
+        items = [{"item": orjson.loads(fact.label), "known": not fact.unknown} for fact in facts]
+        return shown | {"date": visit.date and visit.date.isoformat(), "items": items}

@@ -1,0 +1,1 @@
+"""From coded visits to a stored model."""

@@ -1,0 +1,40 @@
+"""What every method is fitted from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from core.coding.examples import Lessons
+from core.coding.rows import Ints
+from core.coding.scorer import Arrays
+from core.coding.vocabulary import Vocabulary
+from core.icd.catalogue import Catalogue
+
+
+class Earlier(NamedTuple):
+    """A fitted scorer to go on from. Its features are the first of the new vocabulary's."""
+
+    arrays: Arrays
+    vocabulary: Vocabulary
+
+
+@dataclass(frozen=True)
+class Course:
+    """`revision` holds visits that `earlier` has learnt already, which a method may mix in again."""
+
+    method: str
+    lessons: Lessons
+    vocabulary: Vocabulary
+    catalogue: Catalogue
+    progress: Callable[[float], None]
+    earlier: Earlier | None = None
+    revision: Ints | None = None
+    small: bool = False
+
+    def renumbered(self, earlier_codes: Ints) -> Ints:
+        """The earlier model's code numbers, in the new vocabulary."""
+        assert self.earlier is not None
+        numbers = np.array([self.vocabulary.code_numbers[code] for code in self.earlier.vocabulary.codes])
+        return numbers[earlier_codes]

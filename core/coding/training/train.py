@@ -1,0 +1,220 @@
+"""Trains a coding model.
+
+1. Read the visits once, into examples.
+2. Fit trial scorers with the latest visits held out or, when there are few, by cross-validation.
+3. Fit the head on what the trials had not seen, and measure them there.
+4. Fit the scorer that is saved, on every visit.
+"""
+
+import datetime as dt
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from core.coding.code_views import CodeViews
+from core.coding.coder import Coder
+from core.coding.evaluation.measure import Measurement
+from core.coding.examples import MOST_HELD_OUT, MOST_HELD_OUT_REPORTS, Examples, Spool, gather_examples
+from core.coding.findings import KNOWN_AFTERWARDS, NEVER_FEATURES, SOURCES
+from core.coding.methods.scorers import DEFAULT_METHOD, SCORERS, Clusters, Network
+from core.coding.model import CodingModel, Head, Setup
+from core.coding.scorer import Frequencies, Scorer
+from core.coding.terms import Term, TermIndex, catalogue_terms, index_terms
+from core.coding.training import heads
+from core.coding.training.code_set import choose_system, cut_of
+from core.coding.training.course import Course, Earlier
+from core.coding.visit_record import VisitRecord
+from core.coding.vocabulary import EMPTY
+from core.errors import UserError
+from core.icd.catalogue import Catalogue, published
+from core.icd.rules import Rules
+from core.model_files import ModelFiles
+
+FEWEST_VISITS = 20
+CROSS_VALIDATE_UP_TO = 2_000
+_FOLDS = 5
+_HELD_OUT_SHARE = 0.1
+_FEWEST_TO_REFIT_HEAD = 500
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`catalogue` and `snomed` are called with the code system. An `earlier` model lends its setup.
+
+    `small` asks for a model that trains in seconds, for a demonstration.
+    """
+
+    method: str = DEFAULT_METHOD
+    ignore: Collection[str] = ()
+    keep: Collection[str] = ()
+    sources: Sequence[str] = SOURCES
+    system: str | None = None
+    catalogue: Callable[[str], Catalogue] | None = None
+    snomed: Callable[[str], Sequence[Term]] | None = None
+    open_days: int | None = None
+    earlier: ModelFiles | None = None
+    simulated: bool = False
+    small: bool = False
+
+
+def train(
+    visits: Iterable[VisitRecord],
+    plan: Plan,
+    progress: Callable[[str], None] = lambda _: None,
+    spool: Callable[[], Spool] = Spool,
+) -> ModelFiles:
+    """The same visits in the same order give the same model. Raises UserError if they are too few."""
+    earlier = plan.earlier and CodingModel.from_files(plan.earlier)
+    ignored = sorted(NEVER_FEATURES | {*plan.ignore} | ({*KNOWN_AFTERWARDS} - {*plan.keep}))
+    setup = earlier.setup if earlier else Setup(plan.method, ignored, list(plan.sources), None, 0, 0)
+    examples = gather_examples(visits, frozenset(setup.ignored), setup.sources, spool)
+    if len(examples) < FEWEST_VISITS:
+        raise UserError(
+            f"training needs {FEWEST_VISITS} visits with both codes and evidence, and found {len(examples)}; "
+            f"{examples.tally['without codes']:,} had no codes"
+        )
+    draft = _draft(examples, plan, setup, earlier, progress)
+    lessons = draft.vocabulary.lessons(examples)
+    start = earlier and Earlier(earlier.scorer.arrays, earlier.vocabulary)
+    course = Course(
+        setup.method, lessons, draft.vocabulary, draft.catalogue, lambda _: None, start, small=plan.small
+    )
+
+    def fit(stage: str, positions: Any, **changes: Any) -> Scorer:
+        def report(done: float) -> None:
+            progress(f"{stage}: {done:.0%}")
+
+        return _fit(replace(course, lessons=lessons.only(positions), progress=report, **changes))
+
+    crossed = len(examples) <= CROSS_VALIDATE_UP_TO
+    held = dict(examples.latest) if crossed else _latest(examples)
+    groups = [list(held)[n::_FOLDS] for n in range(_FOLDS)]
+    if crossed:
+        trials = [
+            fit(f"fitting trial {n + 1}", np.setdiff1d(lessons.positions, group))
+            for n, group in enumerate(groups)
+        ]
+        scorer = fit("fitting on all visits", lessons.positions)
+    else:
+        rest = np.setdiff1d(lessons.positions, list(held))
+        trials = [fit("fitting on the earlier visits", rest)] * _FOLDS
+        going_on = Earlier(trials[0].arrays, draft.vocabulary)
+        scorer = fit("adding the latest visits", np.array(list(held)), earlier=going_on, revision=rest)
+
+    progress("calibrating on held-out visits")
+    views = CodeViews(draft.vocabulary.codes, draft.catalogue, draft.setup.cut)
+    folds = []
+    for trial, group in zip(trials, groups, strict=True):
+        coder = Coder(replace(draft, scorer=trial), views)
+        unseen = [VisitRecord.unpack(held[position]) for position in group]
+        folds.append(heads.Fold(coder, unseen, [coder.case(visit) for visit in unseen]))
+    random = np.random.default_rng(0)
+    head = _fit_head(folds, earlier and earlier.head, random)
+    progress("measuring on held-out visits")
+    measurement = Measurement()
+    for fold in folds:
+        measurement.add(fold.coder, fold.visits)
+    model = replace(draft, scorer=scorer, head=head, terms=draft.terms if head.reader else None)
+    held_out = {"visits": len(held), "by": "cross-validation" if crossed else "time", **measurement.figures()}
+    histograms = heads.expected_histograms(folds, random)
+    return model.to_files(_card(model, examples, plan) | {"held_out": held_out, "histograms": histograms})
+
+
+def _draft(
+    examples: Examples, plan: Plan, setup: Setup, earlier: CodingModel | None, progress: Callable[[str], None]
+) -> CodingModel:
+    """With no head, and a scorer that has learnt nothing yet."""
+    vocabulary = (earlier.vocabulary if earlier else EMPTY).extended(examples, setup.method == DEFAULT_METHOD)
+    if all(name.startswith(("code:", "category:", "setting:", "period:")) for name in vocabulary.features):
+        raise UserError("no drug, test, field or word occurs in three visits: train on more of them")
+    progress(
+        f"{len(examples):,} visits, {len(vocabulary.codes):,} codes, {len(vocabulary.features):,} features"
+    )
+    system = earlier.catalogue.system if earlier else plan.system or choose_system(examples)
+    catalogue = earlier.catalogue if earlier and earlier.catalogue.own else published(system)
+    catalogue = plan.catalogue(system) if plan.catalogue else catalogue
+    days = [*examples.days[examples.days > 0].tolist(), *filter(None, (setup.first_day, setup.last_day))]
+    # One mistyped year must not become the period by which new visits are judged.
+    first, last = np.quantile(days, [0, 0.999], method="lower").tolist() if days else (0, 0)
+    setup = replace(
+        setup, cut=cut_of(vocabulary, catalogue), first_day=first, last_day=max(last, setup.last_day)
+    )
+    setup = replace(setup, open_days=plan.open_days or setup.open_days)
+    terms = earlier and earlier.terms
+    enough = examples.tally["with a report"] >= heads.FEWEST_REPORTS
+    if plan.snomed and not enough:
+        raise UserError(
+            f"weighing SNOMED CT's candidates needs {heads.FEWEST_REPORTS} coded visits with a report"
+        )
+    if plan.snomed or (enough and not terms and setup.method == DEFAULT_METHOD and not plan.small):
+        progress("indexing the names of codes")
+        terms = TermIndex(
+            index_terms(
+                [
+                    *(plan.snomed(system) if plan.snomed else ()),
+                    *catalogue_terms(Rules(catalogue, None, setup.cut)),
+                ]
+            )
+        )
+    return CodingModel(setup, vocabulary, catalogue, Frequencies({"shares": vocabulary.shares}), terms)
+
+
+def _latest(examples: Examples) -> dict[int, bytes]:
+    """The latest tenth, and the latest of those with reports, of which there may be few."""
+    count = min(int(len(examples) * _HELD_OUT_SHARE), MOST_HELD_OUT)
+    reports = max(int(examples.tally["with a report"] * _HELD_OUT_SHARE), heads.FEWEST_REPORTS)
+    return dict(examples.latest[-count:] + examples.latest_reports[-min(reports, MOST_HELD_OUT_REPORTS) :])
+
+
+def _fit(course: Course) -> Scorer:
+    kind = SCORERS[course.method]
+    if kind is Network:
+        from core.coding.network.fitting import fit_network as fit
+    elif kind is Clusters:
+        from core.coding.methods.clusters import fit_clusters as fit
+    else:
+        from core.coding.methods.linear import fit_linear as fit
+    with threadpool_limits(1):
+        return kind(fit(course))
+
+
+def _fit_head(folds: Sequence[heads.Fold], earlier: Head | None, random: np.random.Generator) -> Head:
+    """Also gives each fold the head by which it is measured."""
+    if earlier and sum(len(fold.cases) for fold in folds) < _FEWEST_TO_REFIT_HEAD:
+        for fold in folds:
+            fold.use(earlier)
+        return earlier
+    head = heads.calibrate(folds, random)
+    readers = heads.fit_readers(folds, random) or [earlier and earlier.reader] * (len(folds) + 1)
+    for fold, reader in zip(folds, readers, strict=False):
+        fold.use(replace(head, reader=reader))
+    weights, doubt_below = heads.fit_support(folds, random)
+    head = replace(head, support_weights=weights, doubt_below=doubt_below)
+    for fold, reader in zip(folds, readers, strict=False):
+        fold.use(replace(head, reader=reader))
+    return replace(head, reader=readers[-1])
+
+
+def _card(model: CodingModel, examples: Examples, plan: Plan) -> dict[str, Any]:
+    setup = model.setup
+    window = [dt.date.fromordinal(day).isoformat() for day in (setup.first_day, setup.last_day) if day]
+    return {
+        "simulated": plan.simulated or bool(plan.earlier and plan.earlier.card["simulated"]),
+        "method": setup.method,
+        "system": model.catalogue.system,
+        "own_code_list": model.catalogue.own,
+        "codes_cut_to": setup.cut,
+        "sources": setup.sources,
+        "ignored": sorted({*setup.ignored} - NEVER_FEATURES),
+        "open_days": setup.open_days,
+        "training_window": window,
+        "visits": model.vocabulary.visits,
+        "left_out": {reason: examples.tally[reason] for reason in ("without codes", "without evidence")},
+        "codes": len(model.vocabulary.codes),
+        "features": len(model.vocabulary.features),
+        "reads_reports": model.terms is not None,
+        "updates": plan.earlier and plan.earlier.version,
+    }
