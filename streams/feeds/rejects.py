@@ -2,18 +2,16 @@
 
 import csv
 import os
-import re
 from pathlib import Path
 from typing import Self, TextIO
 
 from core.errors import UserError
 from core.feeds.records import Refused
+from core.sheets import sheet_text
 from streams.feeds.opening import printable
 
 _HEADER = "file,position,reason,excerpt"
 _EXCERPT_CHARACTERS = 500
-# A spreadsheet runs a cell that starts so, and in some locales starts a new cell at a semicolon.
-_FORMULA_START = re.compile(r'(^|(?<=;))(?=[\s"]*[-=+@])')
 
 
 def is_rejects_file(head: str) -> bool:
@@ -43,7 +41,7 @@ class Rejects:
             self._file = self._open()
         cells = (file, refused.position, refused.reason, refused.excerpt[:_EXCERPT_CHARACTERS])
         writer = csv.writer(self._file, quoting=csv.QUOTE_ALL, lineterminator="\n")
-        writer.writerow(_FORMULA_START.sub("'", printable(cell)) for cell in cells)
+        writer.writerow(sheet_text(printable(cell)) for cell in cells)
 
     def _open(self) -> TextIO:
         self.path.parent.mkdir(parents=True, exist_ok=True)
