@@ -227,9 +227,9 @@ class Cluster:
                     raise KafkaException(answer.error)
         return [Bookmark.unpack(answer.metadata) for answer in committed]
 
-    def read_all(self, name: str) -> Iterator[Message]:
-        """Every record that the topic holds now, each partition's in order."""
-        bounds = self.bounds(name)
+    def read_all(self, name: str, last: int | None = None) -> Iterator[Message]:
+        """Every record that the topic holds now, or the `last` of each partition; each one's in order."""
+        bounds = [(max(start, end - (last or end)), end) for start, end in self.bounds(name)]
         ends = {p: end for p, (start, end) in enumerate(bounds) if end > start}
         if not ends:
             return

@@ -45,6 +45,7 @@ class Settings(BaseSettings):
     metrics_port: Port = 9464
     console_host: str = "127.0.0.1"
     console_port: Port = 6066
+    console_tokens: SecretStr | None = None
 
     def topic(self, name: str) -> str:
         """A topic's name in Kafka."""
