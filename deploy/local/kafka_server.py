@@ -12,8 +12,7 @@ from deploy.local.processes import HOST, PATIENCE_SECONDS, Cluster, Node, Server
 
 HERE = Path(__file__).resolve().parent
 JARS = HERE.parents[1] / ".local" / "kafka-jars"
-CONSUMER_GROUPS_TOOL = "org.apache.kafka.tools.consumergroup.ConsumerGroupCommand"
-TOPICS_TOOL = "org.apache.kafka.tools.TopicCommand"
+CONSUMER_GROUPS_TOOL = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
 PRODUCER_TOOL = "org.apache.kafka.tools.ConsoleProducer"
 
 _JAVA = [

@@ -40,10 +40,7 @@ class PartitionLag:
     @property
     def catch_up_seconds(self) -> float | None:
         """None if the lag is not shrinking, or there are no rates yet."""
-        if not self.messages:
-            return 0.0
-        gain = (self.work_rate or 0) - (self.arrival_rate or 0)
-        return self.messages / gain if gain > 0 else None
+        return _catch_up_seconds([self])
 
 
 @dataclass(frozen=True)
@@ -62,9 +59,16 @@ class TopicLag:
 
     @property
     def catch_up_seconds(self) -> float | None:
-        """That of the slowest partition: no worker can help with another's."""
-        each = [partition.catch_up_seconds for partition in self.partitions]
-        return None if None in each else max(seconds or 0.0 for seconds in each)
+        """From the totals, since a worker with a backlog drains its partitions in turn."""
+        return _catch_up_seconds(self.partitions)
+
+
+def _catch_up_seconds(partitions: Sequence[PartitionLag]) -> float | None:
+    messages = sum(p.messages for p in partitions)
+    if not messages:
+        return 0.0
+    gain = sum((p.work_rate or 0) - (p.arrival_rate or 0) for p in partitions)
+    return messages / gain if gain > 0 else None
 
 
 class LagReader:
@@ -150,7 +154,7 @@ class LagReader:
         return found
 
     def _newest_timestamp(self, name: str, count: int) -> int:
-        newest = OffsetSpec.max_timestamp()  # type: ignore[no-untyped-call]
+        newest = OffsetSpec.max_timestamp()
         return max(int(found.timestamp) for found in self._cluster.look_up(name, count, newest))
 
 

@@ -1,0 +1,136 @@
+"""`chartstream dead-letters`"""
+
+import datetime as dt
+import heapq
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import click
+import orjson
+
+from core import topics
+from core.errors import UserError
+from streams.cli.connection import connection_options
+from streams.kafka import Cluster
+from streams.ops.dead_letters import DeadLetter, read_dead_letters, replay
+from streams.ops.display import one_line, table
+from streams.sending import Sender
+from streams.settings import Settings
+
+_MOST_CAUSES = 20
+
+
+@click.group("dead-letters")
+def command() -> None:
+    """List, show and replay refused events. An ID is where the event was: topic:partition:offset."""
+
+
+def _filters(subcommand: Callable[..., Any]) -> Callable[..., Any]:
+    subcommand = click.option("--reason", default="", help="Only those whose reason has this text.")(
+        subcommand
+    )
+    return click.option("--topic", type=click.Choice(topics.STATEFUL), help="Only those from this input.")(
+        subcommand
+    )
+
+
+def _matching(cluster: Cluster, topic: str | None = None, reason: str = "") -> Iterator[DeadLetter]:
+    if not any(map(cluster.partition_count, (topics.DEAD_LETTERS, *topics.STATEFUL))):
+        name = cluster.settings.topic(topics.DEAD_LETTERS)
+        raise UserError(f"Kafka has no topic {name}: check --topic-prefix")
+    for letter in read_dead_letters(cluster):
+        if topic in (None, letter.topic) and reason.casefold() in letter.reason.casefold():
+            yield letter
+
+
+def _named(letters: Iterable[DeadLetter], ids: Iterable[str]) -> list[DeadLetter]:
+    found: dict[str, DeadLetter | None] = dict.fromkeys(ids)
+    for letter in letters:
+        if letter.id in found and letter.timestamp >= getattr(found[letter.id], "timestamp", -1):
+            found[letter.id] = letter
+    for letter_id, match in found.items():
+        if match is None:
+            raise UserError(f"no dead letter {letter_id!r}: `chartstream dead-letters list` gives the IDs")
+    return [letter for letter in found.values() if letter]
+
+
+def _when(letter: DeadLetter) -> str:
+    return dt.datetime.fromtimestamp(letter.timestamp / 1000, dt.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+@command.command("list")
+@_filters
+@click.option("--limit", default=20, type=click.IntRange(0), help="How many of the newest the table shows.")
+@click.option("--replayed", is_flag=True, help="Include those that have been replayed.")
+@click.option("--json", "as_json", is_flag=True, help="Print every one, as JSON Lines.")
+@connection_options
+def list_command(
+    settings: Settings, topic: str | None, reason: str, limit: int, replayed: bool, as_json: bool
+) -> None:
+    """Count them by cause, and list the newest. It prints no patient data."""
+    letters = (x for x in _matching(Cluster(settings), topic, reason) if replayed or not x.replayed)
+    if as_json:
+        for letter in letters:
+            fields = ("id", "topic", "partition", "offset", "reason", "omitted", "replayed")
+            described = {name: getattr(letter, name) for name in fields} | {"time": _when(letter)}
+            sys.stdout.buffer.write(orjson.dumps(described) + b"\n")
+        return
+    causes = Counter[tuple[str, str]]()
+
+    def counted() -> Iterator[DeadLetter]:
+        for letter in letters:
+            causes[letter.topic, letter.cause] += 1
+            yield letter
+
+    newest = heapq.nlargest(limit + 1, counted(), key=lambda x: (x.timestamp, x.offset))[:limit]
+    click.echo(f"{causes.total():,} dead letter{'' if causes.total() == 1 else 's'}")
+    if causes:
+        rows = [[f"{count:,}", *cause] for cause, count in causes.most_common(_MOST_CAUSES)]
+        click.echo("\n" + table([["COUNT", "TOPIC", "REASON"], *rows], left=3))
+    if newest:
+        rows = [[x.id, _when(x), x.reason + (" (replayed)" if x.replayed else "")] for x in newest]
+        click.echo("\n" + table([["ID", "REFUSED", "REASON"], *rows], left=3))
+
+
+@command.command("show")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@connection_options
+def show_command(settings: Settings, ids: tuple[str, ...]) -> None:
+    """Print the events, which are patient data, and their reasons on standard error.
+
+    Sent to a file, the bytes are as they came, ready to mend and `chartstream send`.
+    """
+    for letter in _named(_matching(Cluster(settings)), ids):
+        click.echo(f"{letter.id}, refused {_when(letter)}: {letter.reason}", err=True)
+        if letter.omitted:
+            place = f"{letter.topic} --partition {letter.partition} --offset {letter.offset}"
+            click.echo(f"It was too large to keep. To see it: chartstream tail {place} --count 1", err=True)
+        else:
+            click.echo(one_line(letter.value) if sys.stdout.isatty() else letter.value)
+
+
+@command.command("replay")
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@_filters
+@click.option("--all", "everything", is_flag=True, help="Every one that has not been replayed.")
+@click.option("--dry-run", is_flag=True, help="Only say what would be sent.")
+@connection_options
+def replay_command(
+    settings: Settings, ids: tuple[str, ...], topic: str | None, reason: str, everything: bool, dry_run: bool
+) -> None:
+    """Send events back to their inputs, once the cause is mended.
+
+    Each goes once, unless it is named by ID. It arrives as a new event, so it wins a tie with one of the
+    same version that the feed has sent since.
+    """
+    if not (ids or topic or reason or everything):
+        raise click.UsageError("say which: IDs, --topic, --reason or --all")
+    cluster = Cluster(settings)
+    letters = _matching(cluster, topic, reason)
+    chosen = _named(letters, ids) if ids else (letter for letter in letters if not letter.replayed)
+    sent, left = replay(chosen, None if dry_run else Sender(settings, cluster))
+    click.echo(f"{'Would replay' if dry_run else 'Replayed'} {sent:,}")
+    for cause, count in left.items():
+        click.echo(f"Left {count:,} that {cause}")

@@ -1,0 +1,1 @@
+"""The checks of `chartstream doctor`. None of them writes anything."""

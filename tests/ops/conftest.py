@@ -1,0 +1,74 @@
+import os
+import uuid
+
+import pytest
+from click.testing import CliRunner
+
+from streams.cli.main import cli
+from streams.kafka import Cluster
+from streams.sending import Sender
+from streams.settings import load_settings
+from tests.ops.running import RunningWorker
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    for name in os.environ:
+        if name.startswith("CHARTSTREAM_"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def configure(monkeypatch):
+    """Set CHARTSTREAM_* variables, for commands and workers alike."""
+
+    def configure(**values):
+        for name, value in values.items():
+            monkeypatch.setenv(f"CHARTSTREAM_{name.upper()}", str(value))
+
+    return configure
+
+
+@pytest.fixture
+def settings(real_kafka, real_redis, configure):
+    prefix = f"ops-{uuid.uuid4().hex[:8]}."
+    configure(brokers=real_kafka, redis_url=real_redis, topic_prefix=prefix, partitions=3, connect_seconds=60)
+    settings = load_settings()
+    yield settings
+    cluster = Cluster(settings)
+    if ours := [name for name in cluster.metadata().topics if name.startswith(prefix)]:
+        for deletion in cluster.admin.delete_topics(ours).values():
+            deletion.result()
+
+
+@pytest.fixture
+def cluster(settings):
+    return Cluster(settings)
+
+
+@pytest.fixture
+def sender(settings, cluster):
+    return Sender(settings, cluster)
+
+
+@pytest.fixture
+def chartstream():
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def start_worker(tmp_path):
+    started = []
+
+    def start(*arguments):
+        started.append(RunningWorker(tmp_path / f"worker-{len(started)}.log", arguments))
+        return started[-1]
+
+    yield start
+    for worker in started:
+        worker.kill()

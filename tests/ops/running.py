@@ -1,0 +1,86 @@
+"""A real `chartstream worker` for the notes agent, and what tests send it."""
+
+import json
+import os
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from confluent_kafka import TopicPartition
+from prometheus_client.parser import text_string_to_metric_families
+
+from streams.kafka import patiently
+
+CHARTSTREAM = str(Path(sys.executable).with_name("chartstream"))
+NOTE_TEXT = "HISTORY OF PRESENT ILLNESS:\nChest pain for two days.\n\nMEDICATIONS:\nAspirin 81 mg daily.\n"
+
+
+def eventually(condition):
+    assert patiently(condition, 180)
+
+
+def note(note_id, **fields):
+    return json.dumps({"type": "note", "note_id": note_id, "text": NOTE_TEXT, **fields}).encode()
+
+
+def commit(cluster, topic, offsets):
+    """As a worker would have, before it died."""
+    with cluster.consumer(cluster.settings.group(topic)) as consumer:
+        places = [TopicPartition(cluster.settings.topic(topic), p, offset) for p, offset in offsets.items()]
+        consumer.commit(offsets=places, asynchronous=False)
+
+
+def get(url):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(url, timeout=60) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as refusal:
+        return refusal.code, refusal.read().decode()
+
+
+def scrape(url):
+    """Each sample's value, under its name followed by its labels' values in the order of their names."""
+    families = text_string_to_metric_families(get(f"{url}/metrics")[1])
+    return {
+        (
+            sample.name.removeprefix("chartstream_"),
+            *(sample.labels[name] for name in sorted(sample.labels)),
+        ): (sample.value)
+        for family in families
+        for sample in family.samples
+    }
+
+
+class RunningWorker:
+    def __init__(self, log, arguments):
+        self.log = log
+        command = [CHARTSTREAM, "worker", "--agents", "notes", "--models", log.parent / "models", *arguments]
+        ports = {"CHARTSTREAM_METRICS_PORT": "0", "CHARTSTREAM_CONSOLE_PORT": "0"}
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | ports)
+
+    @property
+    def printed(self):
+        return self.log.read_text()
+
+    @property
+    def url(self):
+        eventually(lambda: '"role":"metrics"' in self.printed or self.process.poll() is not None)
+        assert self.process.poll() is None, self.printed
+        return next(
+            json.loads(line)["url"] for line in self.printed.splitlines() if '"role":"metrics"' in line
+        )
+
+    def wait_for(self, *sample, value):
+        eventually(lambda: scrape(self.url).get(sample) == value)
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(180)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()

@@ -1,0 +1,56 @@
+import json
+import subprocess
+import sys
+
+# In a process of its own, since it changes logging and the interpreter's hooks.
+CARELESS = """
+import asyncio, logging, threading, warnings
+from core.errors import UserError
+from streams.ops.logs import configure_logging
+
+configure_logging()
+secret = "MARK" + "ER"
+ours, theirs = logging.getLogger("streams.loop"), logging.getLogger("faust.agents")
+
+def fail():
+    raise KeyError(secret)
+
+async def fail_later():
+    fail()
+
+async def forget_a_task():
+    asyncio.create_task(fail_later())
+    await asyncio.sleep(0)
+
+class Failing:
+    def __del__(self):
+        fail()
+
+ours.info("%s is %d behind", "claims", 7, extra={"partition": 3})
+ours.error("%s", UserError("Redis is away"))
+try:
+    fail()
+except KeyError as error:
+    ours.exception("failed: %s", error, extra={"cause": [error], "value": secret.encode()})
+    ours.error(error)
+    theirs.exception(f"crashed on {secret}")
+ours.error("a wrong format: %d", secret)
+theirs.error("crashed on %r", secret, extra={"event": secret})
+warnings.warn(secret)
+asyncio.run(forget_a_task())
+thread = threading.Thread(target=fail)
+thread.start()
+thread.join()
+Failing()
+fail()
+"""
+
+
+def test_every_line_is_json_and_none_quotes_a_record():
+    printed = subprocess.run([sys.executable, "-c", CARELESS], capture_output=True, text=True).stderr
+    lines = [json.loads(line) for line in printed.splitlines()]
+    assert "MARKER" not in printed
+    assert len(lines) == 12
+    assert lines[0].items() >= {"level": "info", "message": "claims is 7 behind", "partition": 3}.items()
+    assert lines[1]["message"] == "Redis is away"
+    assert lines[-1]["error"].startswith("KeyError at <string>:")
