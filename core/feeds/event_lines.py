@@ -10,10 +10,12 @@ from pydantic import ValidationError
 from core import topics
 from core.decoding import describe_invalid, event_adapter
 from core.events import Claim, FeedEvent, Member, Rescore, Visit
+from core.log.isolation import MAX_MESSAGE_BYTES
 
 Parsed = tuple[FeedEvent, bytes | None] | str
 """The event and, if they need no change, its bytes; or why there is none."""
 
+TOO_LARGE = f"the event has over {MAX_MESSAGE_BYTES:,} bytes, which Kafka would not take"
 FUTURE_SERVICE_DATE = "service_date: in the future"
 # In this order: a claim may carry a text of its own.
 _TYPE_SHOWN_BY = {"claim_id": "claim", "txn": "visit", "note_id": "note", "text": "note"}

@@ -143,21 +143,29 @@ class Totals:
             self._saw_date(event.as_of)
 
     def add_batch(self, batch: Batch) -> None:
-        self.events[batch.type] += len(batch.events)
-        self._known.add_many(batch.events["patient_id"])
-        active = batch.events.filter(status="active")
-        self.voids[batch.type] += len(batch.events) - len(active)
-        if batch.type != "claim":
+        kind, events = batch
+        if events.is_empty():
             return
-        for day in active.select(first=pl.min("service_date"), last=pl.max("service_date")).row(0):
+        self.events[kind] += len(events)
+        (self._noted if kind == "note" else self._known).add_many(events["patient_id"].drop_nulls())
+        active = events.filter(status="active")
+        self.voids[kind] += len(events) - len(active)
+        if kind == "claim":
+            for name in ("paid", "charged"):
+                self.claims_without[name] += active[name].null_count()
+                self.cents[name] += int((active[name] * 100).round().cast(pl.Int64).sum())
+            self.claims_without["codes"] += int((active["codes"].list.len() == 0).sum())
+            self._add_coded(active.select("system", "codes", date="service_date"))
+        elif kind == "visit":
+            codes = pl.col("diagnoses").list.eval(pl.element().struct.field("icd10"))
+            self._add_coded(active.select("system", "date", codes=codes))
+
+    def _add_coded(self, events: pl.DataFrame) -> None:
+        for day in events.select(first=pl.min("date"), last=pl.max("date")).row(0):
             self._saw_date(day)
-        for name in ("paid", "charged"):
-            self.claims_without[name] += active[name].null_count()
-            self.cents[name] += int((active[name] * 100).round().cast(pl.Int64).sum())
-        self.claims_without["codes"] += int((active["codes"].list.len() == 0).sum())
-        coded = active.select("system", "codes").explode("codes").drop_nulls()
-        for system, code, times in coded.group_by("system", "codes").len().iter_rows():
-            self._codes[system][code] += times
+        for system in events["system"].drop_nulls().unique():
+            counts = events["codes"].filter(events["system"] == system).explode().drop_nulls().value_counts()
+            self._codes[system].update(dict(counts.rows()))
 
     def _saw_date(self, day: dt.date | None) -> None:
         if day and (self.first_date is None or day < self.first_date):

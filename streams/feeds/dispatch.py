@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from core.errors import UserError
 from core.events import FeedEvent, Member, Note, Visit
-from core.feeds.event_lines import why_unusable
+from core.feeds.event_lines import TOO_LARGE, why_unusable
 from core.feeds.records import Accepted, ReadOptions, Record, Refused, Skipped, apply_options
 from core.feeds.tables.chunk import Batch, Found, Taken
 from core.feeds.tables.layout import Layout, unmet_mapping
@@ -25,7 +25,6 @@ from streams.feeds.text_files import note_id_of, read_event_file, read_note_file
 from streams.feeds.visit_tables import read_visit_tables, visit_table_files
 
 _EXCERPT_BYTES = 500
-_TOO_LARGE = f"the event has over {MAX_MESSAGE_BYTES:,} bytes, which Kafka would not take"
 
 
 class Sound(NamedTuple):
@@ -122,18 +121,18 @@ class Dispatch:
 
         def report(found: Found) -> None:
             number, record = found
-            assert not isinstance(record, Accepted | Batch | Taken)
-            self._totals.add(names[number], record)
+            if isinstance(record, Taken):
+                self._totals.files[names[number]].accepted += record.rows
+            elif isinstance(record, Batch):
+                self._totals.add_batch(record)
+            else:
+                self._totals.add(names[number], record)
 
         listed = [(source.path, layout) for source, layout in tables]
-        for number, found in read_tables(listed, self._options, report, self._fail):
-            if isinstance(found, Taken):
-                self._totals.files[names[number]].accepted += found.rows
-            elif not isinstance(found, Batch):
-                yield from self._count(names[number], [found])
-            elif len(found.events):
-                self._totals.add_batch(found)
-                yield found
+        for number, record in read_tables(listed, self._options, report, self._fail):
+            report((number, record))
+            if isinstance(record, Batch):
+                yield record
 
     def _read_files(self, formats: list[tuple[Source, str]]) -> Iterator[Item]:
         note_ids: set[str] = set()
@@ -172,7 +171,7 @@ class Dispatch:
                 continue
             fits = len(line) <= MAX_MESSAGE_BYTES
             excerpt = line[:_EXCERPT_BYTES].decode(errors="replace")
-            totals.add(name, Refused(f"line {number}", reason if reason and fits else _TOO_LARGE, excerpt))
+            totals.add(name, Refused(f"line {number}", reason if reason and fits else TOO_LARGE, excerpt))
             if fits:
                 yield Invalid(line)
 
@@ -187,7 +186,7 @@ class Dispatch:
             reason = why_unusable(event, self._last_day)
             message = serialise(event) if isinstance(event, Visit | Note | Member) else None
             if reason or (message and len(message) > MAX_MESSAGE_BYTES):
-                totals.add(name, Refused(record.position, reason or _TOO_LARGE))
+                totals.add(name, Refused(record.position, reason or TOO_LARGE))
                 continue
             file.accepted += 1
             totals.add_event(event)

@@ -17,7 +17,7 @@ from core.events import Claim, Erase, FeedEvent, Member, routing_key
 from core.feeds.event_lines import topic_of_invalid
 from core.feeds.records import ReadOptions
 from core.feeds.tables.chunk import Batch
-from core.feeds.tables.events import claim_frame, event_bytes, member_frame
+from core.feeds.tables.events import claim_frame, event_bytes, event_keys, member_frame
 from core.feeds.totals import Totals
 from streams.feeds.dispatch import Dispatch, Invalid, Sound, serialise
 from streams.feeds.finding import Source
@@ -70,7 +70,7 @@ def read_messages(
                 continue
             wanted, key, value = topic_of_invalid(item.message), None, item.message
         else:
-            # Tables of claims and members come first, so nothing is waiting.
+            # Batches come before all else, so nothing is waiting.
             yield from _messages_of(item, options)
             continue
         if values and (wanted != topic or len(values) == _CHUNK_MESSAGES or size > _CHUNK_BYTES):
@@ -85,8 +85,8 @@ def read_messages(
 
 def _messages_of(batch: Batch, options: ReadOptions) -> Iterator[Messages]:
     for part in batch.events.iter_slices(_CHUNK_MESSAGES):
-        keys = part["patient_id"].cast(pl.Binary).to_list()
-        yield Messages(topics.CLAIMS, keys, event_bytes(batch.type, part, options.backfill))
+        values = event_bytes(batch.type, part, options.backfill)
+        yield Messages(topics.INPUT_OF_EVENT[batch.type], event_keys(batch.type, part), values)
 
 
 def read_events(paths: Sequence[Path], options: ReadOptions, totals: Totals) -> Iterator[FeedEvent]:
@@ -105,7 +105,7 @@ def scan_claim_frames(paths: Sequence[Path], options: ReadOptions, totals: Total
     no_members, no_claims = member_frame([]), claim_frame([])
     held: list[FeedEvent] = []
     for item in Dispatch(options, totals, strict=True, prefer_claims=True).read(paths):
-        if isinstance(item, Batch):
+        if isinstance(item, Batch) and item.type in ("member", "claim"):
             members, claims = (item.events, no_claims) if item.type == "member" else (no_members, item.events)
             yield ClaimFrames(members, claims, [])
         elif isinstance(item, Sound) and isinstance(item.event, Claim | Member | Erase):

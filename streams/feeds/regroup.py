@@ -24,11 +24,11 @@ def regroup(chunks: Iterable[pl.DataFrame], key: str) -> Iterator[pl.DataFrame]:
     What does not fit goes to unnamed temporary files, which vanish even if the process is killed. The
     rows of a key that alone does not fit come in several frames, each row with a FAULT.
     """
-    return _joined(_split(chunks, key, 0))
+    return joined(_split(chunks, key, 0))
 
 
 def _split(chunks: Iterable[pl.DataFrame], key: str, splits: int) -> Iterator[pl.DataFrame]:
-    frames = _joined(chunks)
+    frames = joined(chunks)
     first, second = next(frames, None), next(frames, None)
     if first is None or second is None:
         yield from [] if first is None else [first]
@@ -54,7 +54,7 @@ def _split(chunks: Iterable[pl.DataFrame], key: str, splits: int) -> Iterator[pl
             yield from _split(part.read(), key, splits + 1)
 
 
-def _joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Neighbours joined up to the limits, since work on a frame has a fixed cost."""
     held: list[pl.DataFrame] = []
     rows = size = 0.0

@@ -18,7 +18,7 @@ from core.feeds.tables.members import assemble_members, read_member_rows
 from core.feeds.tables.notes import assemble_notes, read_note_rows
 from core.feeds.tables.visits import assemble_visits, read_visit_rows
 from streams.feeds.opening import FileError, blaming
-from streams.feeds.regroup import regroup
+from streams.feeds.regroup import joined, regroup
 from streams.feeds.table_files import scan_table
 
 
@@ -89,7 +89,7 @@ def _rows_of(
     def refuse(refused: Refused) -> None:
         report((number, refused))
 
-    for text in scan_table(path, options, wanted, refuse, untrimmed=layout.columns_of("text")):
+    for text in joined(scan_table(path, options, wanted, refuse, untrimmed=layout.columns_of("text"))):
         # One spelling holds for the whole file, and what settles it may come at the end.
         if not options.date_order and any(cells.needs_date_order(text[name]) for name in dates):
             options = replace(options, date_order=cells.settle_date_order(whole(dates)))

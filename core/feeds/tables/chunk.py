@@ -1,13 +1,13 @@
 """A chunk of a table's text, read field by field, and what the table readers yield."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import NamedTuple
 
 import polars as pl
 
 from core.feeds.cells import ROW, parse_dates, parse_numbers, without_null_words
 from core.feeds.identity import Identities, is_written_as_ssn, plain_name
-from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped
+from core.feeds.records import ReadOptions, Refused, Remark, Skipped
 from core.feeds.tables.layout import Layout
 from core.feeds.tables.names import PERSONAL_COLUMN
 from core.feeds.tables.words import plain_word
@@ -32,7 +32,7 @@ class Taken(NamedTuple):
     rows: int
 
 
-Found = tuple[int, Record | Batch | Taken]
+Found = tuple[int, Skipped | Refused | Remark | Batch | Taken]
 """With the number of its file."""
 
 
@@ -42,10 +42,11 @@ class Chunk:
     def __init__(self, cells: pl.DataFrame, layout: Layout, options: ReadOptions, file: int) -> None:
         self.cells, self.layout, self.options, self._file = cells, layout, options, file
         self.remarks: list[Remark] = []
+        self._texts: dict[str, pl.Series] = {}
         self._faults = self.nothing(pl.String)
 
     def nothing(self, dtype: type[pl.DataType]) -> pl.Series:
-        return pl.Series(dtype=dtype).clear(len(self.cells))
+        return pl.repeat(None, len(self.cells), dtype=dtype, eager=True)
 
     def refuse(self, rows: pl.Series, reason: str) -> None:
         if rows.any():
@@ -57,6 +58,11 @@ class Chunk:
 
     def text(self, field: str) -> pl.Series:
         """From the first of the field's columns that is not empty."""
+        if field not in self._texts:
+            self._texts[field] = self._first_text(field)
+        return self._texts[field]
+
+    def _first_text(self, field: str) -> pl.Series:
         columns = [without_null_words(self.cells[name]) for name in self.layout.columns_of(field)]
         if len(columns) > 1:
             return pl.DataFrame(columns).select(pl.coalesce(pl.all())).to_series()
@@ -100,10 +106,10 @@ class Chunk:
         return cells.replace(personal, [hidden(plain_name(text)) for text in personal]) if personal else cells
 
     def patient_id(self) -> pl.Series:
-        """After the id map, which a Batch must have had and an Accepted must not."""
+        """After the id map."""
         ids = self.id("patient_id")
         known = self.options.id_map
-        moved = [old for old in ids.unique() if old in known] if known else []
+        moved = [old for old in ids.unique() if old and old in known] if known else []
         return ids.replace(moved, [known[old] for old in moved]) if moved else ids
 
     def date(self, field: str) -> pl.Series:
@@ -119,6 +125,8 @@ class Chunk:
         return dates.set(blank.fill_null(False), None) if blank.any() else dates
 
     def amount(self, field: str) -> pl.Series:
+        if not self.layout.has(field):
+            return self.nothing(pl.Float64)
         cells = self.text(field)
         amounts = parse_numbers(cells, self.options)
         self.refuse(cells.is_not_null() & amounts.is_null(), f"{field}: not an amount")
@@ -179,6 +187,24 @@ def remarks(rows: pl.DataFrame, where: pl.Expr, reason: str) -> Iterator[Found]:
 
 def add_fault(where: pl.Expr, reason: str) -> pl.Expr:
     return pl.coalesce(FAULT, pl.when(where).then(pl.lit(reason))).alias(FAULT)
+
+
+def refuse_groups(
+    rows: pl.DataFrame, key: str, refused: pl.Series, reason: str
+) -> Generator[Found, None, pl.DataFrame]:
+    """Refuses the rows whose `key` is among `refused`, and returns the others."""
+    if refused.is_empty():
+        return rows
+    rows = rows.with_columns(add_fault(pl.col(key).is_in(refused.implode()), reason))
+    yield from refusals(rows)
+    return rows.filter(pl.col(FAULT).is_null())
+
+
+def refuse_shared_key(rows: pl.DataFrame, key: str, *within: str) -> pl.DataFrame:
+    """One patient's visit or note must not replace another's."""
+    other = pl.col("patient_id") != pl.col("patient_id").first(ignore_nulls=True).over(key, *within)
+    shared = rows.filter(other)[key].implode()
+    return rows.with_columns(add_fault(pl.col(key).is_in(shared), f"{key}: the same for different patients"))
 
 
 def refuse_shared_ids(rows: pl.DataFrame) -> pl.DataFrame:

@@ -104,6 +104,8 @@ def _denied(chunk: Chunk) -> pl.Series:
 
 def _setting(chunk: Chunk, bill_type: pl.Series) -> pl.Series:
     def lookup(codes: pl.Series, settings: Mapping[str, str]) -> pl.Series:
+        if not codes.count():
+            return codes
         return codes.replace_strict(settings, default="other").set(codes.is_null(), None)
 
     stated = chunk.known_word("setting", words.CLAIM_SETTINGS)

@@ -15,6 +15,7 @@ from core.feeds.tables.chunk import (
     Found,
     add_fault,
     refusals,
+    refuse_groups,
     refuse_shared_ids,
     remarks,
     skips,
@@ -22,10 +23,9 @@ from core.feeds.tables.chunk import (
 )
 from core.feeds.tables.claim_ids import derive_claim_ids, follow_originals, part_providers
 from core.feeds.tables.codes import gather_codes
-from core.feeds.tables.events import CLAIM_SCHEMA, version_of
+from core.feeds.tables.events import CLAIM_SCHEMA, RANK, VOID_RANK, version_of
 from core.feeds.tables.reversals import NEGATIVE, cancel_claims, cancel_lines, join_undone_versions
 
-_RANKS = {"replacement": 1, "void": 2}
 _VOID = pl.col("status") == "void"
 _SETTINGS_BY_WEIGHT = pl.Enum(["other", "pharmacy", "office", "outpatient", "emergency", "inpatient"])
 
@@ -44,12 +44,10 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
     too_much = (pl.col("codes").list.len() > MAX_CODES) | pl.any_horizontal(
         pl.col("paid", "charged").abs() > MAX_AMOUNT
     )
-    if len(excessive := claims.filter(too_much)):
-        reason = f"the claim has over {MAX_CODES} codes, or an amount over {MAX_AMOUNT:,.0f}"
-        rows = rows.with_columns(add_fault(pl.col("claim").is_in(excessive["claim"].implode()), reason))
-        yield from refusals(rows)
-        rows, claims = rows.filter(pl.col(FAULT).is_null()), claims.join(excessive, on="claim", how="anti")
-    claims = yield from cancel_claims(claims.with_columns(look=pl.col("codes").list.sort().list.join(" ")))
+    reason = f"the claim has over {MAX_CODES} codes, or an amount over {MAX_AMOUNT:,.0f}"
+    rows = yield from refuse_groups(rows, "claim", claims.filter(too_much)["claim"], reason)
+    claims = claims.remove(too_much)
+    claims = yield from cancel_claims(claims)
     yield from takings(rows)
     events = (
         claims.with_columns(pl.col("codes").fill_null([])).select(CLAIM_SCHEMA.names()).cast(CLAIM_SCHEMA)
@@ -59,8 +57,7 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
 
 def _number_claims(rows: pl.DataFrame) -> pl.DataFrame:
     """`claim` is the same for the rows of one version of one claim, and grows with its first row."""
-    rank = pl.col("status").replace_strict(_RANKS, default=0, return_dtype=pl.Int64)
-    rows = rows.with_row_index("index").with_columns(rank=rank)
+    rows = rows.with_row_index("index").with_columns(rank=RANK)
     # Successive replacements differ by their dates or ids; an original's lines may be paid on any day.
     turn = pl.when(pl.col("rank") > 0).then("stamp").alias("turn")
     first = pl.col("index").first().over("patient_id", "claim_id", "version", "rank", "depth", turn)
@@ -148,7 +145,7 @@ def _add_up(rows: pl.DataFrame, options: ReadOptions) -> Generator[Found, None, 
     return claims.with_columns(
         *(_total(name, repeated) for name, repeated in once.items()),
         version=pl.coalesce("version", version_of(pl.col("rank"), pl.col("stamp"), pl.col("depth"))),
-        status=pl.when((pl.col("rank") == _RANKS["void"]) | pl.col("cancelled"))
+        status=pl.when((pl.col("rank") == VOID_RANK) | pl.col("cancelled"))
         .then(pl.lit("void"))
         .otherwise(pl.lit("active")),
     )

@@ -1,64 +1,85 @@
 """The diagnoses of a table's rows, wherever they stand: in one cell, in several, or a row each."""
 
 import datetime as dt
-from collections import Counter
 from collections.abc import Generator
+from functools import lru_cache
+from typing import get_args
 
 import polars as pl
 
 from core.events import System
 from core.feeds.records import Record, Remark
-from core.feeds.stated_codes import settle_codes
+from core.feeds.stated_codes import Label, settle_codes
 from core.feeds.tables.chunk import FILE, Chunk, Found, remarks
 from core.feeds.tables.words import CODE_LABELS
 
 # A word with a digit in it, so that titles and NULL are passed over.
 _CODE = r"\b[A-Za-z]{0,2}\d[0-9A-Za-z.]+"
 _ICD10_FROM = dt.date(2015, 10, 1)
-_DAY_OF_ERA = {True: _ICD10_FROM, False: _ICD10_FROM - dt.timedelta(1), None: None}
+_DAY_OF_ERA = (_ICD10_FROM - dt.timedelta(1), _ICD10_FROM, None)
+_ERAS = len(_DAY_OF_ERA)
+_LABELS: tuple[Label, ...] = get_args(Label)
+_CONTEXTS = _ERAS * len(_LABELS)
 
 
 def stated_codes(chunk: Chunk) -> dict[str, pl.Series]:
     """`codes`, all of a row's as one text, and the `label` that it gives their system."""
-    columns = chunk.layout.columns_of("codes")
+    columns = [name for name in chunk.layout.columns_of("codes") if chunk.cells[name].count()]
     text = chunk.nothing(pl.String)
     if columns:
         text = chunk.cells.select(pl.concat_str(columns, separator=" ", ignore_nulls=True)).to_series()
     labels = chunk.known_word("system", CODE_LABELS)
     overridden = (labels == "procedures") & (text != "")
     chunk.remark(overridden, "rows whose diagnoses are labelled with a procedure system, read by their shape")
-    return {"codes": text, "label": labels.replace("procedures", None).fill_null("unstated")}
+    return {
+        "codes": text,
+        "label": labels.replace("procedures", None).fill_null("unstated").cast(pl.Enum(_LABELS)),
+    }
 
 
 def gather_codes(
     rows: pl.DataFrame, key: str, default: System | None
 ) -> Generator[Found, None, pl.DataFrame]:
     """Returns each `key` that has codes, with its `system` and distinct `codes` in the rows' order."""
-    late = (pl.col("service_date") >= _ICD10_FROM).alias("late")
-    stated = (
-        rows.select(key, FILE, "label", late, pl.col("codes").str.extract_all(_CODE).alias("text"))
-        .explode("text")
-        .drop_nulls("text")
+    late = (pl.col("service_date") >= _ICD10_FROM).cast(pl.Int64).fill_null(_ERAS - 1)
+    context = pl.col("label").to_physical().cast(pl.Int64) * _ERAS + late
+    texts = pl.col("codes").str.extract_all(_CODE).alias("text")
+    stated = rows.select(key, FILE, texts, context=context).explode("text").drop_nulls("text")
+    # Each distinct spelling is read once. From there on codes are numbers, which are cheap to compare.
+    spelling = pl.col("text").cast(pl.Categorical).to_physical().cast(pl.Int64) * _CONTEXTS + pl.col(
+        "context"
     )
-    spellings = stated.select("label", "text", "late").unique()
-    settled = []
-    for label, text, era in spellings.iter_rows():
-        said: list[Record] = []
-        system, codes = settle_codes([(label, text)], _DAY_OF_ERA[era], default, said)
-        reason = said[0].reason if said and isinstance(said[0], Remark) else None
-        settled.append((system, next(iter(codes), None), reason))
-    meanings = pl.DataFrame(settled, dict.fromkeys(["system", "code", "remark"], pl.String), orient="row")
-    found = stated.join(
-        spellings.hstack(meanings), on=spellings.columns, nulls_equal=True, maintain_order="left"
-    ).unique([key, "code", "remark"], keep="first", maintain_order=True)
-    for (file, reason), times in Counter(found.select(FILE, "remark").drop_nulls().iter_rows()).items():
-        yield file, Remark(reason, times)
-    found = found.drop_nulls("code")
-    if found["system"].n_unique() > 1:
+    stated = stated.with_columns(spelling=spelling)
+    spellings = stated.filter(pl.col("spelling").is_first_distinct())
+    meanings = pl.DataFrame(
+        [_meaning(text, context, default) for text, context in spellings.select("text", "context").rows()],
+        dict.fromkeys(["system", "code", "remark"], pl.String),
+        orient="row",
+    ).with_columns(number=pl.coalesce("code", "remark").rank("dense").cast(pl.Int64))
+    place = pl.col("spelling").replace_strict(spellings["spelling"], pl.int_range(len(spellings), eager=True))
+    found = stated.select(key, FILE, place=place.cast(pl.Int64))
+
+    def meaning(field: str) -> pl.Expr:
+        return pl.lit(meanings[field]).gather(pl.col("place")).alias(field)
+
+    found = found.filter((pl.col(key).cast(pl.Int64) * 2**32 + meaning("number")).is_first_distinct())
+    if meanings["remark"].count():
+        said = found.select(FILE, meaning("remark")).drop_nulls().group_by(FILE, "remark").len()
+        yield from ((file, Remark(reason, times)) for file, reason, times in said.rows())
+    found = found.with_columns(meaning("system"), meaning("code")).drop_nulls("code")
+    if meanings["system"].drop_nulls().n_unique() > 1:
         other = pl.col("system") != pl.col("system").first().over(key)
         yield from remarks(
             found, other, "diagnoses left out whose ICD revision is not that of the record's first"
         )
         found = found.filter(~other)
-    distinct = found.unique([key, "code"], keep="first", maintain_order=True)
-    return distinct.group_by(key).agg(pl.col("system").first(), pl.col("code").alias("codes"))
+    return found.group_by(key).agg(pl.col("system").first(), pl.col("code").alias("codes"))
+
+
+@lru_cache(maxsize=100_000)
+def _meaning(text: str, context: int, default: System | None) -> tuple[str | None, str | None, str | None]:
+    """The system, the code, and what is to be said of them."""
+    label, era = divmod(context, _ERAS)
+    said: list[Record] = []
+    system, codes = settle_codes([(_LABELS[label], text)], _DAY_OF_ERA[era], default, said)
+    return system, next(iter(codes), None), said[0].reason if said and isinstance(said[0], Remark) else None

@@ -1,4 +1,4 @@
-"""Claims and members as frames, a row an event."""
+"""Events as frames, a row an event."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import orjson
 import polars as pl
 
 from core.events import Claim, Member
+from core.log.isolation import MAX_MESSAGE_BYTES
 
 CLAIM_SCHEMA = pl.Schema(
     {
@@ -38,6 +39,13 @@ MEMBER_SCHEMA = pl.Schema(
 )
 """`attributes` is a JSON object as text, or null."""
 
+VOID_RANK = 2
+RANK = pl.col("status").replace_strict(
+    {"replacement": 1, "void": VOID_RANK}, default=0, return_dtype=pl.Int64
+)
+
+_JSON_TEXT_FIELDS = ("attributes", "registration")
+_LONGEST_ESCAPE = 6
 _VERSIONS_OF_A_RANK = 1_000_000_000
 _VERSIONS_OF_A_DAY = 100
 
@@ -51,16 +59,32 @@ def version_of(rank: pl.Expr, stamp: pl.Expr, depth: pl.Expr) -> pl.Expr:
     return rank * _VERSIONS_OF_A_RANK + days * _VERSIONS_OF_A_DAY + depth + 1
 
 
+def event_keys(kind: str, events: pl.DataFrame) -> list[bytes]:
+    """As `routing_key` gives them."""
+    key = {"visit": pl.col("setting") + ":" + pl.col("txn"), "note": pl.col("note_id")}.get(
+        kind, pl.col("patient_id")
+    )
+    return events.select(key.cast(pl.Binary)).to_series().to_list()
+
+
 def event_bytes(kind: str, events: pl.DataFrame, backfill: bool) -> list[bytes]:
     """Each row as a message's JSON."""
+    free = [name for name in _JSON_TEXT_FIELDS if name in events.columns]
     flag = [pl.lit(True).alias("backfill")] if backfill else []
-    text = pl.struct(pl.lit(kind).alias("type"), pl.exclude("attributes"), *flag).struct.json_encode()
-    if "attributes" in events.columns:
-        opened = text.str.strip_suffix("}")
+    text = pl.struct(pl.lit(kind).alias("type"), pl.exclude(free), *flag).struct.json_encode()
+    for name in free:
         text = pl.concat_str(
-            opened, pl.lit(',"attributes":'), pl.col("attributes").fill_null("{}"), pl.lit("}")
+            text.str.strip_suffix("}"), pl.lit(f',"{name}":'), pl.col(name).fill_null("{}"), pl.lit("}")
         )
     return events.select(text.cast(pl.Binary)).to_series().to_list()
+
+
+def too_large(kind: str, events: pl.DataFrame, text_bytes: pl.Series) -> pl.Series:
+    """Whether each event passes Kafka's limit. `text_bytes` is its size before JSON's escapes, roughly."""
+    suspects = (text_bytes * _LONGEST_ESCAPE > MAX_MESSAGE_BYTES).arg_true()
+    sizes = map(len, event_bytes(kind, events[suspects], backfill=True))
+    large = [place for place, size in zip(suspects, sizes, strict=True) if size > MAX_MESSAGE_BYTES]
+    return pl.int_range(len(events), eager=True).is_in(large)
 
 
 def claim_frame(claims: Sequence[Claim]) -> pl.DataFrame:

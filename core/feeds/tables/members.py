@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from core.errors import UserError
 from core.feeds.cells import parse_numbers
 from core.feeds.records import ReadOptions
 from core.feeds.tables.chunk import (
@@ -22,6 +23,8 @@ from core.feeds.tables.events import MEMBER_SCHEMA, version_of
 from core.feeds.tables.words import SEXES
 
 MAX_SPANS = 1_200
+_MAX_FREE_FIELDS = 900
+_MAX_FREE_BYTES = 100_000
 _OPEN_END = pl.date(9999, 12, 31)
 _FIRST_OPEN_YEAR = 2999
 
@@ -66,7 +69,11 @@ def free_fields(chunk: Chunk, field: str) -> pl.Series:
         return pl.select(whole.str.slice(1).str.strip_suffix("}").alias(name)).to_series()
 
     entries = pl.concat_str(pl.all(), separator=",", ignore_nulls=True)
-    return pl.DataFrame([entry(name) for name in columns]).select("{" + entries + "}").to_series()
+    objects = pl.DataFrame([entry(name) for name in columns]).select("{" + entries + "}").to_series()
+    if len(columns) > _MAX_FREE_FIELDS:
+        raise UserError(f"--mapping lists over {_MAX_FREE_FIELDS} columns as {field}")
+    chunk.refuse(objects.str.len_bytes() > _MAX_FREE_BYTES, f"{field}: over {_MAX_FREE_BYTES:,} bytes")
+    return objects
 
 
 def assemble_members(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]:

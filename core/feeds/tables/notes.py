@@ -4,21 +4,32 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from core.events import Note
-from core.feeds.cells import ROW
+from core.events import MAX_NOTE_CHARACTERS
 from core.feeds.event_lines import derived_note_id
-from core.feeds.records import Accepted, ReadOptions, Skipped, accept
-from core.feeds.tables.chunk import FAULT, FILE, Chunk, Found, Taken, add_fault, refusals
-from core.feeds.tables.events import version_of
+from core.feeds.records import ReadOptions
+from core.feeds.tables.chunk import (
+    FAULT,
+    FILE,
+    Batch,
+    Chunk,
+    Found,
+    add_fault,
+    refusals,
+    refuse_groups,
+    refuse_shared_key,
+    skips,
+    takings,
+)
+from core.feeds.tables.events import RANK, VOID_RANK, too_large, version_of
 from core.feeds.tables.words import STATUSES
 
 
 def read_note_rows(chunk: Chunk) -> pl.DataFrame:
-    text, patient_id, note_id = chunk.text("text"), chunk.id("patient_id"), chunk.id("note_id")
+    text, patient_id, note_id = chunk.text("text"), chunk.patient_id(), chunk.id("note_id")
     if chunk.layout.has("note_id"):
         chunk.refuse(note_id.is_null(), "note_id: empty")
     else:
-        derived = map(derived_note_id, patient_id.to_list(), text.fill_null("").to_list())
+        derived = map(derived_note_id, chunk.id("patient_id").to_list(), text.fill_null("").to_list())
         note_id = pl.Series(list(derived), dtype=pl.String)
     return chunk.rows(
         note_id=note_id,
@@ -33,46 +44,35 @@ def read_note_rows(chunk: Chunk) -> pl.DataFrame:
 
 def assemble_notes(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]:
     """Takes all the rows of some notes. Unnumbered rows with one id are versions, and the last wins."""
-    shared = pl.col("patient_id").drop_nulls().n_unique().over("note_id") > 1
-    tainted = pl.col("line").is_not_null().any() & pl.col(FAULT).is_not_null().any()
-    rows = rows.with_columns(add_fault(shared, "note_id: the same for different patients"))
-    rows = rows.with_columns(add_fault(tainted.over("note_id"), "another row of the same note was refused"))
+    rows = refuse_shared_key(rows, "note_id").with_row_index("note")
+    numbered = pl.col("line").is_not_null()
+    if rows["line"].count():
+        first = pl.col("note").first().over(FILE, "note_id", "version", numbered)
+        rows = rows.with_columns(note=pl.when(numbered).then(first).otherwise("note"))
+        tainted = numbered & pl.col(FAULT).is_not_null().any().over("note_id")
+        rows = rows.with_columns(add_fault(tainted, "another row of the same note was refused"))
     yield from refusals(rows)
-    amended = (pl.col("status") == "replacement").fill_null(False).cast(pl.Int64)
-    void = (pl.col("status") == "void").fill_null(False)
-    rank = pl.when(void).then(2).otherwise(amended)
-    notes = (
-        rows.filter(pl.col(FAULT).is_null())
-        .group_by(
-            FILE,
-            "note_id",
-            "version",
-            pl.when(pl.col("line").is_null()).then(ROW).alias("alone"),
-            maintain_order=True,
+    rows = rows.filter(pl.col(FAULT).is_null())
+    notes = rows.with_columns(pl.col("text").fill_null(""), rank=RANK)
+    if rows["line"].count():
+        notes = notes.group_by("note", maintain_order=True).agg(
+            pl.col("note_id", "patient_id", "version").first(),
+            pl.col("text").sort_by("line").str.join("\n"),
+            pl.col("rank", "stamp").max(),
         )
-        .agg(
-            pl.col(ROW, "patient_id").first(),
-            pl.col("text").fill_null("").sort_by("line").str.join("\n"),
-            derived=version_of(rank, pl.col("stamp"), pl.lit(0)).max(),
-            void=void.any(),
-            rows=pl.len(),
-        )
-        .select(FILE, ROW, "rows", "note_id", "patient_id", "text", pl.coalesce("version", "derived"), "void")
+    events = notes.select(
+        "note_id",
+        "patient_id",
+        "text",
+        version=pl.coalesce("version", version_of(pl.col("rank"), pl.col("stamp"), pl.lit(0))),
+        status=pl.when(pl.col("rank") == VOID_RANK).then(pl.lit("void")).otherwise(pl.lit("active")),
     )
-    for file, row, count, note_id, patient_id, text, version, is_void in notes.iter_rows():
-        if not is_void and not text.strip():
-            yield file, Skipped(f"row {row}", "notes with no text", count)
-            continue
-        status = "void" if is_void else "active"
-        record = accept(
-            f"row {row}",
-            Note,
-            note_id=note_id,
-            patient_id=patient_id,
-            text=text,
-            version=version,
-            status=status,
-        )
-        yield file, record
-        if isinstance(record, Accepted) and count > 1:
-            yield file, Taken(count - 1)
+    text = events["text"]
+    long = (text.str.len_chars() > MAX_NOTE_CHARACTERS) | too_large("note", events, text.str.len_bytes())
+    reason = f"text: over {MAX_NOTE_CHARACTERS:,} characters, or too large for Kafka"
+    rows = yield from refuse_groups(rows, "note", notes["note"].filter(long), reason)
+    blank = ~text.str.contains(r"\S") & (events["status"] == "active")
+    of_blank = pl.col("note").is_in(notes["note"].filter(blank).implode())
+    yield from skips(rows.filter(of_blank), "notes with no text")
+    yield from takings(rows.filter(~of_blank))
+    yield 0, Batch("note", events.filter(~long & ~blank))

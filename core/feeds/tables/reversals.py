@@ -59,7 +59,16 @@ def cancel_claims(claims: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]:
     """Void each reversal that has an id of its own, and with it the claim that it mirrors."""
     if not claims.select(NEGATIVE.any()).item():
         return claims
+    concerned = NEGATIVE.any().over("patient_id", "service_date")
+    voided = yield from _mirrored_claims(claims.filter(concerned))
+    return claims.with_columns(
+        status=pl.when(pl.col("claim").is_in(voided.implode())).then(pl.lit("void")).otherwise("status")
+    )
+
+
+def _mirrored_claims(claims: pl.DataFrame) -> Generator[Found, None, pl.Series]:
     claims = claims.with_columns(live=_undoable("patient_id", "service_date") | pl.col("reversal"))
+    claims = claims.with_columns(look=pl.col("codes").list.sort().list.join(" "))
     live = pl.col("live")
     paired = live & _paired("patient_id", "service_date", "look", _SIZE.alias("size"), live)
     claims = claims.with_columns(paired=paired)
@@ -77,4 +86,4 @@ def cancel_claims(claims: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]:
     yield from remarks(
         claims, unmatched & ~pl.col("reversal"), "negative payments that mirror no claim in these files, kept"
     )
-    return claims.with_columns(status=pl.when("paired").then(pl.lit("void")).otherwise("status"))
+    return claims.filter("paired")["claim"]
