@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.coding.coder import Coder
+from core.coding.evaluation.payment import Price, Tariff
 from core.coding.examples import Spool
 from core.coding.model import CodingModel
 from core.coding.snomed import snomed_terms
@@ -21,6 +22,7 @@ from core.coding.terms import Term
 from core.coding.visit_record import VisitRecord
 from core.errors import UserError
 from core.events import Erase, Visit, routing_key
+from core.feeds.cells import ROW, parse_numbers
 from core.feeds.records import ReadOptions
 from core.feeds.totals import Totals
 from core.icd.catalogue import Catalogue, own_catalogue
@@ -124,3 +126,25 @@ def load_coder(folder: ModelFolder, version: str | None) -> tuple[ModelFiles, Co
     if stored.job != "coding":
         raise UserError(f"{stored.version} is not a coding model")
     return stored, Coder(CodingModel.from_files(stored))
+
+
+def read_tariff(path: Path, reading: ReadOptions) -> Tariff:
+    table = read_table(path, reading)
+    with blaming(path):
+        code = next((name for name in ("icd10", "code", "icd_10") if name in table.columns), None)
+        amount = next(
+            (name for name in ("amount", "price", "payment", "tariff") if name in table.columns), None
+        )
+        if code is None or amount is None:
+            raise UserError("a tariff needs the columns `icd10` and `amount`")
+        prices = []
+        for row, value in zip(
+            table.iter_rows(named=True), parse_numbers(table[amount], reading), strict=True
+        ):
+            setting = (row.get("setting") or "").lower() or None
+            if not row[code] or value is None or setting not in (None, "opd", "ipd"):
+                raise UserError(
+                    f"row {row[ROW]}: needs a code, an amount, and opd or ipd if it has a setting"
+                )
+            prices.append(Price(row[code], value, row.get("group"), setting))
+    return Tariff(prices)

@@ -40,12 +40,12 @@ class Case:
         return replace(self, recorded={code: code for code in codes})
 
     def keep_facts(self, kept: Sequence[bool]) -> "Case":
-        """The context stays, and the reports' matches go if any of their phrases does."""
+        """The context always stays."""
         facts = [
             fact if keep or not n else fact._replace(features=b"")
             for n, (fact, keep) in enumerate(zip(self.facts, kept, strict=True))
         ]
-        matches = self.matches if self.matches and all(kept[n] for n in self.matches.phrases) else None
+        matches = self.matches and self.matches.in_phrases(kept)
         return replace(self, facts=facts, matches=matches, has_evidence=_has_evidence(facts, matches))
 
 

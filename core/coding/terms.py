@@ -53,6 +53,11 @@ class Matches(NamedTuple):
     features: NDArray[np.float64]
     phrases: list[int]
 
+    def in_phrases(self, kept: Sequence[bool]) -> "Matches | None":
+        rows = [row for row, phrase in enumerate(self.phrases) if kept[phrase]]
+        codes, phrases = [self.codes[row] for row in rows], [self.phrases[row] for row in rows]
+        return Matches(codes, self.features[rows], phrases) if rows else None
+
 
 def catalogue_terms(rules: Rules) -> Iterator[Term]:
     """A heading's names go to the code that is used when nothing more is said."""

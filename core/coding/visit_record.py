@@ -117,6 +117,9 @@ class VisitRecord:
         for identity in sorted(identity for identity in self.items if identity[0] == kind):
             yield from self.items[identity][1]
 
+    def principal(self) -> str | None:
+        return next((normalise(code) for code, dx_type in self.rows(DIAGNOSIS) if dx_type == 1), None)
+
     def recorded(self) -> dict[str, str]:
         """Each recorded code, normalised, with its spelling in the record."""
         return {code: row[0] for row in self.rows(DIAGNOSIS) if (code := normalise(row[0]))}
