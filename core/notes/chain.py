@@ -50,9 +50,11 @@ def posteriors(scores: Floats, moves: Doubles, inside: Doubles, begins: Doubles,
             stay[t, k] *= scale
             enter[t, k] *= scale
 
-    later = np.empty(sections)
+    later, arrivals = np.empty(sections), np.empty((sections, sections))
     for k in range(sections):
         later[k] = 1.0
+        for j in range(sections):
+            arrivals[k, j] = moves[j, k]
     for t in range(total - 1, -1, -1):
         for k in range(sections):
             inside[t, k] *= later[k]
@@ -62,7 +64,7 @@ def posteriors(scores: Floats, moves: Doubles, inside: Doubles, begins: Doubles,
         for k in range(sections):
             entered = enter[t, k]
             for j in range(sections):
-                later[j] += moves[j, k] * entered
+                later[j] += arrivals[k, j] * entered
         if len(flows):
             for j in range(sections if t else 1):
                 source, before = (j, inside[t - 1, j]) if t else (sections, 1.0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.kernel import kernel
+from core.kernel import inline_kernel, kernel
 from core.notes.key_table import ABSENT, KeyTable, look_up
 from core.notes.sentences import (
     BREAK,
@@ -14,6 +14,7 @@ from core.notes.sentences import (
     HEADER,
     LABEL,
     LABEL_STOP,
+    LONGEST_LABEL,
     OPENING,
     PLAIN,
     SECTION,
@@ -38,9 +39,13 @@ from core.notes.tokens import KEY, MARK, NEW_LINE, NUMBER, SHAPE, STEM, SUFFIX, 
     _PLACE,
     _FROM_START,
     _FROM_END,
-) = range(1, 15)
+    _HEADED_UNDER,
+    _HEADED_LAYOUT,
+) = range(1, 17)
+# How far a sentence is from the header that it stands under.
+_SAME_LINE, _LATER_LINE, _PAST_A_FIELD = range(3)
 _MOST_PER_TOKEN = 4
-_MOST_PER_SENTENCE = 26
+_MOST_PER_SENTENCE = 12 + LONGEST_LABEL
 _LAYOUT_WEIGHT = 0.3
 
 
@@ -71,6 +76,11 @@ def count_words(tokens: Tokens, vocabulary: KeyTable) -> tuple[int, int]:
     return words, unknown
 
 
+@inline_kernel
+def _is_bare_header(sentences: Sentences, row: int) -> bool:
+    return bool(sentences[row, OPENING] == HEADER and sentences[row, STOP] <= sentences[row, LABEL_STOP] + 2)
+
+
 @kernel
 def _describe(
     tokens: Tokens,
@@ -80,8 +90,12 @@ def _describe(
     bounds: NDArray[np.int64],
 ) -> int:
     total = len(sentences)
-    count = bounds[0] = fields = 0
-    under = ABSENT
+    count = bounds[0] = headers = 0
+    for row in range(total):
+        headers += sentences[row, OPENING] == HEADER
+    # The more headers a note has, the less likely that a section starts without one.
+    headed = min((headers + 1) // 2, 4)
+    under, since = ABSENT, _SAME_LINE
     for row in range(total):
         first, stop, opening = sentences[row, FIRST], sentences[row, STOP], sentences[row, OPENING]
         previous = 0
@@ -100,19 +114,20 @@ def _describe(
             lead += 1
         keys[count] = mix(_FIRST_WORD, tokens[lead, KEY])
         keys[count + 1] = mix(mix(_FIRST_WORDS, tokens[lead, KEY]), tokens[min(lead + 1, stop - 1), KEY])
-        new_line = sentences[row, BREAK] >= NEW_LINE
         if opening == HEADER:
-            under, fields = sentences[row, SECTION], 0
-        elif opening == FIELD and new_line:
-            fields = 1
-        keys[count + 2] = mix(mix(_UNDER, under), fields)
+            under, since = sentences[row, SECTION], _SAME_LINE
+        elif row and sentences[row, BREAK] >= NEW_LINE and not _is_bare_header(sentences, row - 1):
+            since = max(since, _PAST_A_FIELD if opening == FIELD else _LATER_LINE)
+        keys[count + 2] = mix(mix(_UNDER, under), since)
         keys[count + 3] = mix(mix(_OPENING, opening), sentences[row, SECTION])
         keys[count + 4] = mix(mix(_LAYOUT, 4 * opening + sentences[row, BREAK]), tokens[first, SHAPE])
         keys[count + 5] = mix(_LENGTH, int(2 * np.log(stop - first)))
         keys[count + 6] = mix(_PLACE, 10 * row // total)
         keys[count + 7] = mix(_FROM_START, min(row, 6))
         keys[count + 8] = mix(_FROM_END, min(total - row, 6))
-        count += 9
+        keys[count + 9] = mix(mix(_HEADED_UNDER, under), headed > 2)
+        keys[count + 10] = mix(mix(_HEADED_LAYOUT, 4 * opening + sentences[row, BREAK]), headed)
+        count += 11
         if opening != PLAIN:
             keys[count] = mix(mix(_LABEL, opening == HEADER), sentences[row, LABEL])
             count += 1

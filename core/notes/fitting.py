@@ -8,21 +8,22 @@ from numpy.typing import NDArray
 from core.kernel import kernel
 from core.notes.chain import Floats, posteriors
 from core.notes.key_table import ABSENT
-from core.notes.network import HALF, ONE, Weights, affine, carry, embed
+from core.notes.network import HALF, ONE, Weights, affine, carry, embed, unit_scales
 
 WIDTH = 64
 DEPTH = 2
-_FEATURE_DROPOUT = 0.5
-_CHANNEL_DROPOUT = 0.25
-_EMBEDDING_RATE = 0.06
-_DENSE_RATE = 0.002
+_FEATURE_DROPOUT = 0.65
+_CHANNEL_DROPOUT = 0.15
+_EMBEDDING_RATE = 0.03
+_DENSE_RATE = 0.001
 _WEIGHT_DECAY = 0.05
 # A wrong topic is made to look better than it is, so that the right one must win by a margin.
-_TOPIC_MARGIN = 1.0
+TOPIC_MARGIN = 1.0
 _IMPOSSIBLE = -1e4
-_ALONE = 0.0
+_ALONE = 0.4
 _NUDGE = 0.0
-_SKIP = 0.0
+_SKIP = 0.1
+_MARGINAL = 0
 
 
 class Example(NamedTuple):
@@ -40,8 +41,9 @@ class Learner:
     def __init__(self, features: int, topic_of: NDArray[np.int64], random: np.random.Generator) -> None:
         sections = len(topic_of)
         self._random = random
+        self._scales = unit_scales(features)
         self.weights = Weights(
-            np.zeros((features, WIDTH), np.float32),
+            np.zeros((features + 1, WIDTH), np.float32),
             random.normal(0, WIDTH**-0.5, (DEPTH, WIDTH + 1, 2 * WIDTH)).astype(np.float32),
             random.normal(0, WIDTH**-0.5, (WIDTH + 1, 2 * sections)).astype(np.float32),
             np.full((sections + 1, sections), -2, np.float32),
@@ -56,14 +58,14 @@ class Learner:
         self._allowed = np.zeros((sections + 1, 2 * sections), np.float32)
         self._margins = np.zeros_like(self._allowed)
         self._allowed[:sections, :sections] = _IMPOSSIBLE * (1 - np.eye(sections))
-        self._margins[:sections, :sections] = _TOPIC_MARGIN * (topic_of[:, None] != topic_of)
+        self._margins[:sections, :sections] = TOPIC_MARGIN * (topic_of[:, None] != topic_of)
 
     def learn(self, example: Example, pace: float) -> None:
         """Take one step. `pace`, from 1 down to 0, scales the learning rates."""
         kept = self._random.random(len(example.rows), np.float32) >= _FEATURE_DROPOUT
         rows = np.where(kept, example.rows, np.int32(ABSENT))
         weights = example.weights / np.float32(1 - _FEATURE_DROPOUT)
-        vectors = embed(self.weights.embeddings, rows, weights, example.bounds)
+        vectors = embed(self.weights.embeddings, self._scales, rows, weights, example.bounds)
         masks = self._random.random((DEPTH + 1, *vectors.shape), np.float32) >= _CHANNEL_DROPOUT
         masks = masks / np.float32(1 - _CHANNEL_DROPOUT)
         present = self._random.random((len(vectors), 1)) >= _SKIP

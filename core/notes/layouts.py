@@ -1,7 +1,7 @@
 """A labelled note laid out again as other writers would, so that one model serves every form."""
 
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from random import Random
@@ -14,6 +14,11 @@ Part = tuple[str, str, Label | None]
 
 _AFTER_HEADER = (": ", ": ", ":\n", ":\n\n", "\n", "\n\n", " - ", " ")
 _LONGEST_RUN = 8
+_AS_WRITTEN_SHARE, _FLAT_SHARE = 0.18, 0.52
+_THINNED_SHARE = 0.4
+_IMPOSED_SHARE = 0.15
+_LONGEST_IMPOSED = 400
+_FEWEST_USES = 20
 
 
 def _parts(note: LabelledNote) -> list[Part]:
@@ -59,47 +64,61 @@ def string_together(examples: Sequence[LabelledNote], random: Random) -> list[La
 
 
 class Layouts:
-    """Draws layouts at random. `headers` are those that the model will know."""
+    """Draws variations of the `notes` at random. `headers` are those that the model will know."""
 
-    def __init__(self, headers: Mapping[str, Label], random: Random) -> None:
+    def __init__(self, notes: Iterable[LabelledNote], headers: Mapping[str, Label], random: Random) -> None:
         self._random = random
         self._headers: defaultdict[Label | None, list[str]] = defaultdict(list)
         for header, label in headers.items():
             self._headers[label].append(header)
-        self._labels = list(self._headers)
+        uses = Counter(passage.label for note in notes for passage in note.passages)
+        self._rare = [label for label in self._headers if uses[label] < _FEWEST_USES]
+        self._imposed = [*self._headers, *self._rare * 2]
 
     def __call__(self, note: LabelledNote) -> LabelledNote:
         draw = self._random.random()
-        if draw < 0.2:
+        if draw < _AS_WRITTEN_SHARE:
             return note
-        parts = self._excerpt(_parts(note))
-        if draw < 0.75:
-            return _flat(parts)
-        headed_share = self._random.choice((0, 0.5, 1, 1, 1))
-        after = self._random.choice(_AFTER_HEADER)
-        case = self._random.choice((str.upper, str.title, str.capitalize, str.lower))
-        wrapped = self._random.random() < 0.1
+        parts = self._thin(_parts(note))
+        return _flat(parts) if draw < _AS_WRITTEN_SHARE + _FLAT_SHARE else self._restyle(parts)
+
+    def _thin(self, parts: list[Part]) -> list[Part]:
+        """Leave out some sections and sentences, so that no note is learned by heart."""
+        random = self._random
+        if random.random() < 0.3:
+            parts = [part for part in parts if random.random() < 0.7] or parts
+        thinned = []
+        for header, body, label in parts:
+            if random.random() < _THINNED_SHARE:
+                sentences = body.split(". ")
+                body = ". ".join([s for s in sentences[:-1] if random.random() < 0.6] + sentences[-1:])
+            thinned.append((header, body, label))
+        return thinned
+
+    def _restyle(self, parts: list[Part]) -> LabelledNote:
+        """Other headers, spelled another way, on some or all of the sections."""
+        random = self._random
+        headed_share = random.choice((0.2, 0.5, 0.8, 1, 1))
+        after = random.choice(_AFTER_HEADER)
+        case = random.choice((str.upper, str.title, str.capitalize, str.lower))
+        wrapped = random.random() < 0.1
         restyled = []
         for header, body, label in parts:
             header = header.strip().rstrip(":")
-            if self._random.random() >= headed_share:
+            if random.random() >= headed_share:
                 header = ""
-            elif self._labels and self._random.random() < 0.3:
-                header, body, label = self._rehead(body, label)
+            elif headed_share == 1 and self._imposed and random.random() < _IMPOSED_SHARE:
+                # In a fully headed note, text belongs where its writer put it, whatever it says.
+                # This is also the only lesson on a section that the notes have no examples of.
+                label = random.choice(self._imposed)
+                if label not in self._rare:
+                    body = body.strip().partition("\n")[0][:_LONGEST_IMPOSED]
+                header = random.choice(self._headers[label])
+            elif label in self._headers and (not header or random.random() < 0.4):
+                header = random.choice(self._headers[label])
+            if header and random.random() < 0.05:
+                body = ""
             if wrapped:
                 body = "\n".join(textwrap.fill(line, 80) for line in body.splitlines())
             restyled.append((header and case(header) + after, body.strip(), label))
-        return _assemble(restyled, self._random.choice(("\n", "\n\n")))
-
-    def _excerpt(self, parts: list[Part]) -> list[Part]:
-        """Sometimes leave sections out, so that their order is a hint and never a rule."""
-        if self._random.random() < 0.7:
-            return parts
-        return [part for part in parts if self._random.random() < 0.7] or parts
-
-    def _rehead(self, body: str, label: Label | None) -> Part:
-        """Another header for the section, or another section's: text belongs where its writer put it."""
-        if label not in self._headers or self._random.random() < 0.4:
-            label = self._random.choice(self._labels)
-            body = body if self._random.random() < 0.8 else ""
-        return self._random.choice(self._headers[label]), body, label
+        return _assemble(restyled, random.choice(("\n", "\n\n")))

@@ -4,7 +4,7 @@ The layers are quasi-recurrent (Bradbury, Merity, Xiong and Socher, ICLR 2017). 
 so a note's scores never depend on threads or on the notes around it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ ONE, HALF = np.float32(1), np.float32(0.5)
 class Weights(NamedTuple):
     """With width W and K sections. The last row of a layer or of `output` is its bias."""
 
-    embeddings: Floats  # (features, W)
+    embeddings: Floats  # (features + 1, W)
     layers: Floats  # (depth, W + 1, 2W): a candidate and a gate for each channel
     output: Floats  # (W + 1, 2K)
     moves: Floats  # (K + 1, K), as logarithms
@@ -39,18 +39,47 @@ def find_rows(vocabulary: KeyTable, keys: NDArray[np.int32]) -> NDArray[np.int32
 
 
 @kernel
-def embed(embeddings: Floats, rows: NDArray[np.int32], weights: Floats, bounds: NDArray[np.int64]) -> Floats:
+def _row_and_weight(
+    scales: Floats, rows: NDArray[np.int32], weights: Floats, at: int, stop: int
+) -> tuple[int, np.float32]:
+    last = min(at, stop - 1)
+    row = rows[last] if at < stop else np.int32(ABSENT)
+    return int(row), weights[last] * scales[row]
+
+
+@kernel
+def embed(
+    embeddings: NDArray[Any],
+    scales: Floats,
+    rows: NDArray[np.int32],
+    weights: Floats,
+    bounds: NDArray[np.int64],
+) -> Floats:
+    """Each sentence's weighted sum of its features' rows. Stored rows are bytes, each with its scale.
+
+    ABSENT picks the last row, whose scale must be zero. Four rows at a time hide the wait for memory.
+    """
     width = embeddings.shape[1]
     vectors = np.empty((len(bounds) - 1, width), np.float32)
     for t in range(len(vectors)):
         for i in range(width):
             vectors[t, i] = 0
-        for at in range(bounds[t], bounds[t + 1]):
-            row, weight = rows[at], weights[at]
-            if row != ABSENT:
-                for i in range(width):
-                    vectors[t, i] += weight * embeddings[row, i]
+        stop = bounds[t + 1]
+        for at in range(bounds[t], stop, 4):
+            a, wa = _row_and_weight(scales, rows, weights, at, stop)
+            b, wb = _row_and_weight(scales, rows, weights, at + 1, stop)
+            c, wc = _row_and_weight(scales, rows, weights, at + 2, stop)
+            d, wd = _row_and_weight(scales, rows, weights, at + 3, stop)
+            for i in range(width):
+                first = wa * np.float32(embeddings[a, i]) + wb * np.float32(embeddings[b, i])
+                second = wc * np.float32(embeddings[c, i]) + wd * np.float32(embeddings[d, i])
+                vectors[t, i] += first + second
     return vectors
+
+
+def unit_scales(features: int) -> Floats:
+    """The scales of embeddings that are not stored as bytes."""
+    return np.append(np.ones(features, np.float32), np.float32(0))
 
 
 @kernel

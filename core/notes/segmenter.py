@@ -54,9 +54,8 @@ class Segmenter:
         arrays = model.arrays(ARRAYS)
         self._headers = key_table(arrays["header_keys"], arrays["header_sections"])
         self._vocabulary = key_table(arrays["keys"], np.arange(len(arrays["keys"])))
-        self._embeddings = arrays["embeddings"].astype(np.float32)
+        self._embeddings, self._scales = arrays["embeddings"], arrays["scales"]
         if self._method == "network":
-            self._embeddings *= arrays["scales"]
             self._weights = Weights(self._embeddings, arrays["layers"], arrays["output"], arrays["moves"])
             self._moves = self._weights.move_weights()
         else:
@@ -73,7 +72,7 @@ class Segmenter:
         if self._method == "network":
             keys, weights, bounds = describe(tokens, sentences)
             rows = find_rows(self._vocabulary, keys)
-            vectors = embed(self._embeddings, rows, weights, bounds)
+            vectors = embed(self._embeddings, self._scales, rows, weights, bounds)
             probabilities = section_probabilities(self._weights, self._moves, vectors)
             _choose(probabilities, self._topic_of, chosen)
             words, unknown = count_words(tokens, self._vocabulary)
@@ -124,7 +123,9 @@ class Segmenter:
         words = [topicseg.word_keys(text) for text in texts]
         rows = find_rows(self._vocabulary, np.fromiter(itertools.chain(*words), np.int32))
         bounds = np.cumsum([0, *map(len, words)])
-        margins = embed(self._embeddings, rows, np.ones(len(rows), np.float32), bounds) + self._bias
+        margins = (
+            embed(self._embeddings, self._scales, rows, np.ones(len(rows), np.float32), bounds) + self._bias
+        )
         by_topic, by_section = (
             topicseg.log_probabilities(part, self._method) for part in np.hsplit(margins, [len(self.topics)])
         )

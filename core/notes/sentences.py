@@ -36,7 +36,7 @@ FIRST, STOP, BREAK, OPENING, SECTION, LABEL, LABEL_STOP = range(7)
 PLAIN, TITLE_LINE, FIELD, HEADER = range(4)
 
 _STOP, _COMMA, _COLON, _DASH, _BRACKET = (ord(mark) for mark in ".,:-)")
-_LONGEST_LABEL = 14
+LONGEST_LABEL = 14
 _LONGEST_SENTENCE = 120
 _NARROWEST_WRAP, _WIDEST_WRAP = 58, 132
 
@@ -65,7 +65,9 @@ def split(tokens: Tokens, headers: KeyTable) -> Sentences:
 
 def spans(tokens: Tokens, sentences: Sentences) -> NDArray[np.int64]:
     """Each sentence's start and end, in code points."""
-    return np.column_stack([tokens[sentences[:, FIRST], START], tokens[sentences[:, STOP] - 1, END]])
+    return np.column_stack([tokens[sentences[:, FIRST], START], tokens[sentences[:, STOP] - 1, END]]).astype(
+        np.int64
+    )
 
 
 def header_key(header: str) -> int:
@@ -81,7 +83,7 @@ def _read_opening(tokens: Tokens, first: int, headers: KeyTable, sentence: NDArr
     opening, section, label, words = PLAIN, ABSENT, 0, 0
     known_label, known_stop, capitals, known_capitals, listed = 0, -1, True, False, False
     at = first
-    while at < len(tokens) and at < first + _LONGEST_LABEL:
+    while at < len(tokens) and at < first + LONGEST_LABEL:
         key, shape = tokens[at, KEY], tokens[at, SHAPE]
         at += 1
         after = tokens[at, GAP] if at < len(tokens) else NEW_PARAGRAPH

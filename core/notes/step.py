@@ -29,11 +29,11 @@ class NotesStep(Step[Note | Forget]):
     ) -> None:
         model = models["notes"]
         self._version = model.version
-        self._segmenter = Segmenter(model)
+        self.segmenter = Segmenter(model)
         self._expected: Mapping[str, Sequence[float]] = model.card.get("expected_histograms", {})
         self._pseudonyms = pseudonyms
         self._shadow = shadow
-        self._kafka_topics = {topic: kafka_topic(topic) for topic in self._segmenter.topics}
+        self._kafka_topics = {topic: kafka_topic(topic) for topic in self.segmenter.topics}
 
     @property
     def output_topics(self) -> Sequence[str]:
@@ -107,7 +107,7 @@ class NotesStep(Step[Note | Forget]):
             if before and before.digest == digest and not self._shadow:
                 outcome.counts["notes_repeated"] += 1
                 return []
-            segments, words, unknown = self._segmenter.read(text)
+            segments, words, unknown = self.segmenter.read(text)
             # A shadow keeps no record of what it published, so it clears every topic that might need it.
             by_topic = _by_topic(text, segments, self._kafka_topics if self._shadow and before else published)
             fields = {"note_id": note.note_id, "patient_id": patient_id, "version": note.version}
@@ -209,7 +209,7 @@ class NotesStep(Step[Note | Forget]):
             "text": text,
             "segments": [
                 segment._asdict() | {"text": text[segment.start : segment.end]}
-                for segment in self._segmenter.segments(text)
+                for segment in self.segmenter.segments(text)
             ]
             if text
             else [],

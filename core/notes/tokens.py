@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from core.kernel import inline_kernel, kernel
 
-Tokens = NDArray[np.int64]
+Tokens = NDArray[np.int32]
 
 # A token's columns. Offsets are in code points. A mark's KEY is its code point; every number has one KEY.
 START, END, KEY, SHAPE, GAP, STEM, SUFFIX = range(7)
@@ -47,14 +47,14 @@ def _characters() -> NDArray[np.int32]:
 def tokenise(text: str) -> Tokens:
     """A row for each token. Together they hold every character that is not white space."""
     points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    tokens = np.empty((len(points), SUFFIX + 1), np.int64)
+    tokens = np.empty((len(points), SUFFIX + 1), np.int32)
     return tokens[: _tokenise(points, _characters(), tokens)]
 
 
 @inline_kernel
 def mix(key: int, more: int) -> int:
     """Extend a 31-bit hash. Stored models depend on it, as on everything that makes a feature."""
-    return (((key << 21) + key + more) * 0x2545F4914F6CDD1D >> 32) & 0x7FFFFFFF
+    return ((key * 0x200001 + more) * 0x2545F4914F6CDD1D >> 32) & 0x7FFFFFFF
 
 
 @kernel

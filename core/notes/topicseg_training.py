@@ -13,6 +13,7 @@ from sklearn.svm import LinearSVC
 
 from core.notes.chain import Doubles
 from core.notes.labels import Label
+from core.notes.network import unit_scales
 from core.notes.topicseg import word_keys
 
 _NEVER_SEEN = -1e3
@@ -33,7 +34,12 @@ def fit_topicseg(
     both = np.hstack(
         [classify(counts, topic_of[sections], len(topics)), classify(counts, sections, len(labels))]
     )
-    return {"keys": keys.astype(np.int32), "embeddings": both[:-1].astype(np.float32, "C"), "bias": both[-1]}
+    return {
+        "keys": keys.astype(np.int32),
+        "embeddings": both.astype(np.float32, "C"),
+        "scales": unit_scales(len(keys)),
+        "bias": both[-1],
+    }
 
 
 def _blank(words: int, labels: int) -> Doubles:

@@ -28,6 +28,7 @@ Progress = Callable[[str], None]
 
 _PASSES = 30
 _FEWEST_STEPS, _MOST_STEPS = 1_500, 300_000
+_LAYOUTS_SAMPLED = 3_000
 _MOST_FEATURES = 300_000
 _SMALL_CORPUS_CHARACTERS = 100_000
 
@@ -101,18 +102,16 @@ class _Reader:
         return [(note.text[start:end], section) for (start, end), section in pairs if section != ABSENT]
 
 
-def _vocabulary(
-    notes: Sequence[LabelledNote], reader: _Reader, headers: Mapping[str, Label]
-) -> NDArray[np.int32]:
-    """The features that several notes share, commonest first, and those of the known headers."""
-    seen = [np.union1d(reader.keys(note), reader.keys(flatten(note))) for note in notes]
+def _vocabulary(notes: Sequence[LabelledNote], reader: _Reader, layout: Layouts) -> NDArray[np.int32]:
+    """The features that several notes share, in any of their layouts, commonest first."""
+    draws = min(1 + _LAYOUTS_SAMPLED // len(notes), 100)
+    seen = []
+    for note in notes:
+        forms = [note, flatten(note), *(layout(note) for _ in range(draws))]
+        seen.append(np.unique(np.concatenate([reader.keys(form) for form in forms])))
     keys, counts = np.unique(np.concatenate(seen), return_counts=True)
     fewest = 1 if sum(len(note.text) for note in notes) < _SMALL_CORPUS_CHARACTERS else 3
-    common = keys[np.argsort(-counts, kind="stable")[: min(np.sum(counts >= fewest), _MOST_FEATURES)]]
-    one_each = {label: header for header, label in headers.items()}.values()
-    forms = ("{0}:\nA.\n\nB: c.\nD\n{0} e.\n- {0}: f\n{0} g h:\n{0} i\n" * 4).format
-    listing = LabelledNote("".join(forms(header) for header in one_each), [])
-    return np.concatenate([common, np.setdiff1d(reader.keys(listing), common)])
+    return keys[np.argsort(-counts, kind="stable")[: min(np.sum(counts >= fewest), _MOST_FEATURES)]]
 
 
 def _fit_network(
@@ -124,11 +123,11 @@ def _fit_network(
 ) -> Arrays:
     random = Random(seed)
     whole, loose = [note for note in notes if not note.loose], [note for note in notes if note.loose]
-    keys = _vocabulary(whole + string_together(loose, random), reader, headers)
+    layout = Layouts(whole, headers, random)
+    keys = _vocabulary(whole + string_together(loose, random), reader, layout)
     vocabulary = key_table(keys, np.arange(len(keys)))
     topic_of = np.unique([label.topic for label in reader.labels], return_inverse=True)[1]
     learner = Learner(len(keys), topic_of, np.random.default_rng(seed))
-    layout = Layouts(headers, random)
 
     size = len(whole) + len(string_together(loose, random))
     passes = math.ceil(min(max(_PASSES * size, _FEWEST_STEPS), _MOST_STEPS) / size)
@@ -141,8 +140,8 @@ def _fit_network(
             learner.learn(reader.example(layout(note), vocabulary), pace)
 
     embeddings, layers, output, moves = learner.weights
-    scales = np.abs(embeddings).max(axis=1, keepdims=True) / 127 + np.float32(1e-12)
-    bytes_each = np.round(embeddings / scales).astype(np.int8)
+    scales = np.abs(embeddings).max(axis=1) / 127
+    bytes_each = np.round(embeddings / np.maximum(scales, 1e-12)[:, None]).astype(np.int8)
     return {
         "keys": keys,
         "embeddings": bytes_each,

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import click
 
 from core.errors import UserError
-from streams.cli.read_options import _encoding
 
 if TYPE_CHECKING:
     from core.notes.labelled import LabelledNote
@@ -19,9 +18,6 @@ def _parse_names(context: click.Context, parameter: click.Parameter, text: str |
     return dict(pairs)
 
 
-encoding_option = click.option(
-    "--encoding", envvar="CHARTSTREAM_ENCODING", default="utf-8", callback=_encoding, help="Of the files."
-)
 names_option = click.option(
     "--names",
     callback=_parse_names,

@@ -9,8 +9,8 @@ import click
 import orjson
 
 from core.errors import UserError
-from streams.cli.labelled_options import encoding_option
 from streams.cli.options import models_option
+from streams.cli.read_options import encoding_option
 
 _COLOURS = ("cyan", "blue", "yellow", "green", "magenta", "red")
 # What a terminal would obey: control characters, and the marks that reorder text.

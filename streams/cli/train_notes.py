@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from core.errors import UserError
-from streams.cli.labelled_options import encoding_option, from_sources, names_option, sources_option
+from streams.cli.labelled_options import from_sources, names_option, sources_option
 from streams.cli.options import models_option, paths_argument
+from streams.cli.read_options import encoding_option
 from streams.models import ModelFolder
 from streams.progress import Progress
 from streams.reports import report_option, write_report
