@@ -66,6 +66,7 @@ services:
     environment:
       <<: *settings
       CHARTSTREAM_CONSOLE_HOST: 0.0.0.0
+      CHARTSTREAM_CONSOLE_TOKENS: ${CHARTSTREAM_CONSOLE_TOKENS:-}
     deploy:
       replicas: 2
     # Each replica's console gets a port of its own: docker compose port worker 6066

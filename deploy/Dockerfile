@@ -16,7 +16,7 @@ COPY core core
 COPY streams streams
 RUN uv sync --frozen --no-dev --no-editable
 # The demo runs every agent, so it compiles each kernel that a worker needs.
-RUN NUMBA_CACHE_DIR=/opt/chartstream/kernels chartstream demo --seconds 20 \
+RUN NUMBA_CACHE_DIR=/opt/chartstream/kernels chartstream demo --seconds 5 \
     && chmod -R a+rX /opt/chartstream
 
 FROM base

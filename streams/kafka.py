@@ -143,6 +143,10 @@ class Cluster:
             topic = name and self.settings.topic(name)
             return self.admin.list_topics(topic, timeout=self.settings.connect_seconds)
 
+    def topics_starting(self, start: str) -> list[str]:
+        found = (name for name in self.metadata().topics if name.startswith(self.settings.topic(start)))
+        return sorted(name.removeprefix(self.settings.topic_prefix) for name in found)
+
     def partition_count(self, name: str) -> int:
         """Zero if the topic does not exist."""
         topic = self.metadata(name).topics[self.settings.topic(name)]
@@ -229,20 +233,28 @@ class Cluster:
 
     def read_all(self, name: str, last: int | None = None) -> Iterator[Message]:
         """Every record that the topic holds now, or the `last` of each partition; each one's in order."""
-        bounds = [(max(start, end - (last or end)), end) for start, end in self.bounds(name)]
-        ends = {p: end for p, (start, end) in enumerate(bounds) if end > start}
+        spans = [range(max(start, end - (last or end)), end) for start, end in self.bounds(name)]
+        return self.read(name, dict(enumerate(spans)))
+
+    def read(self, name: str, spans: Mapping[int, range], follow: bool = False) -> Iterator[Message]:
+        """These offsets of these partitions. With `follow`, all later ones too, for ever."""
+        ends = {p: span.stop for p, span in spans.items() if span or follow}
         if not ends:
             return
-        own = {"enable.partition.eof": True, "auto.offset.reset": "earliest", "fetch.wait.max.ms": 10}
+        own = {
+            "enable.partition.eof": not follow,
+            "auto.offset.reset": "earliest",
+            "fetch.wait.max.ms": 500 if follow else 10,
+        }
         with self.asking(), self.consumer(self.settings.group("reader"), own) as consumer:
-            consumer.assign([TopicPartition(self.settings.topic(name), p, bounds[p][0]) for p in ends])
+            consumer.assign([TopicPartition(self.settings.topic(name), p, spans[p].start) for p in ends])
             while ends:
-                message = consumer.poll(self.settings.connect_seconds)
+                message = consumer.poll(-1 if follow else self.settings.connect_seconds)
                 error = message.error() if message is not None else KafkaError(KafkaError._TIMED_OUT)
                 if message is None or (error and error.code() != KafkaError._PARTITION_EOF):
                     raise KafkaException(error)
                 partition = message.partition() or 0
-                if error or (message.offset() or 0) >= ends.get(partition, 0):
+                if not follow and (error or (message.offset() or 0) >= ends.get(partition, 0)):
                     ends.pop(partition, None)
                 else:
                     yield message

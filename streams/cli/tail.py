@@ -1,20 +1,17 @@
 """`chartstream tail`"""
 
 import sys
-from collections.abc import Iterator, Mapping
 from itertools import islice
 
 import click
 import orjson
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Message
 
 from core.errors import UserError
 from streams.cli.connection import connection_options
 from streams.kafka import Cluster
 from streams.ops.display import one_line
 from streams.settings import Settings
-
-_POLL_SECONDS = 0.2
 
 
 @click.command("tail")
@@ -55,53 +52,30 @@ def command(
         start, end = bounds[partition]
         if offset is not None and not start <= offset <= end:
             raise UserError(f"partition {partition} starts at offset {start} and ends at {end}")
-    starts = {p: start if from_start else max(start, end - last) for p, (start, end) in bounds.items()}
+    spans = {
+        p: range(start if from_start else max(start, end - last), end) for p, (start, end) in bounds.items()
+    }
     if offset is not None:
-        starts = dict.fromkeys(starts, offset)
-    ends = None if follow else {p: end for p, (_, end) in bounds.items()}
+        spans = {p: range(offset, span.stop) for p, span in spans.items()}
     wanted = None if key is None else key.encode()
-    records = (m for m in _read(cluster, name, starts, ends) if wanted is None or m.key() == wanted)
+    records = (m for m in cluster.read(name, spans, follow) if wanted is None or m.key() == wanted)
+    output = sys.stdout.buffer
     for message in islice(records, count):
-        sys.stdout.buffer.write(one_line(_wrapped(message) if meta else message.value()).encode() + b"\n")
-    sys.stdout.flush()
+        output.write(one_line(_wrapped(message) if meta else message.value()).encode() + b"\n")
+        if follow:
+            output.flush()
+    output.flush()
 
 
 def _find(cluster: Cluster, topic: str) -> str:
     """The topic's name without the prefix, which the user may have typed or not."""
-    prefix = cluster.settings.topic_prefix
-    names = {t.removeprefix(prefix) for t in cluster.metadata().topics if t.startswith(prefix)}
-    for name in (topic, topic.removeprefix(prefix)):
+    names = cluster.topics_starting("")
+    for name in (topic, topic.removeprefix(cluster.settings.topic_prefix)):
         if name in names:
             return name
-    known = sorted(name for name in names if not name.startswith("__"))
+    known = [name for name in names if not name.startswith("__")]
     listed = ", ".join(known[:30]) + (", ..." if len(known) > 30 else "")
     raise UserError(f"no such topic; there are {listed}" if known else "no topics: check --topic-prefix")
-
-
-def _read(
-    cluster: Cluster, name: str, starts: Mapping[int, int], ends: dict[int, int] | None
-) -> Iterator[Message]:
-    """Until each partition has reached its end, or for ever if there are none."""
-    settings = cluster.settings
-    own = {"enable.partition.eof": True, "auto.offset.reset": "earliest", "fetch.wait.max.ms": 100}
-    with cluster.asking(), cluster.consumer(settings.group("reader"), own) as consumer:
-        consumer.assign([TopicPartition(settings.topic(name), p, offset) for p, offset in starts.items()])
-        while ends is None or ends:
-            message = consumer.poll(0)
-            if message is None:
-                sys.stdout.flush()
-                message = consumer.poll(_POLL_SECONDS if ends is None else settings.connect_seconds)
-            if message is None:
-                if ends is not None:
-                    raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
-                continue
-            error, partition = message.error(), message.partition() or 0
-            if error and error.code() != KafkaError._PARTITION_EOF:
-                raise KafkaException(error)
-            if ends is not None and (error or (message.offset() or 0) >= ends.get(partition, 0)):
-                ends.pop(partition, None)
-            elif not error:
-                yield message
 
 
 def _wrapped(message: Message) -> bytes:

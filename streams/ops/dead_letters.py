@@ -3,6 +3,7 @@
 Which ones have been replayed is kept in the topic `replays`, so that it expires along with them.
 """
 
+import datetime as dt
 import re
 import zlib
 from collections import Counter
@@ -15,12 +16,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from core import topics
 from core.decoding import event_adapter
-from core.events import Forget, Promote, routing_key
+from core.events import Claim, Forget, Promote, Rescore, Visit, routing_key
 from streams.kafka import Cluster
 from streams.ops.display import one_line
 from streams.sending import Sender
 
-STILL_INVALID = "would be refused again: mend them at the feed, or `show`, edit and `send` them"
+STILL_INVALID = "are still invalid: mend them at the feed, or `show`, edit and `send` them"
 TOO_LARGE = "were too large to keep: send them again from the feed, in smaller parts"
 
 
@@ -126,9 +127,18 @@ def _route(letter: DeadLetter) -> tuple[bytes | None, int] | None:
         event = event_adapter(letter.topic).validate_json(letter.value)
     except ValidationError:
         return None
-    if isinstance(event, Promote):
+    if isinstance(event, Promote) or _was_in_the_future(event, letter.timestamp):
         return None
     if isinstance(event, Forget):
         return None, letter.partition
     # Not the record's own key, which its producer may have got wrong.
     return routing_key(event).encode(), -1
+
+
+def _was_in_the_future(event: object, refused_ms: int) -> bool:
+    """A mistyped date must not become acceptable just because the replay comes after it."""
+    latest = dt.datetime.fromtimestamp(refused_ms / 1000, dt.UTC).date() + dt.timedelta(days=1)
+    match event:
+        case Claim(service_date=day) | Rescore(as_of=day) | Visit(date=day):
+            return day is not None and day > latest
+    return False

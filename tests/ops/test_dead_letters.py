@@ -1,3 +1,4 @@
+import datetime as dt
 import json
 
 from confluent_kafka import murmur2
@@ -32,7 +33,7 @@ def test_lists_and_shows_what_a_worker_refused(sender, chartstream, start_worker
     assert "MARKER" not in summary
     assert chartstream("dead-letters", "show", "notes:2:0").stdout_bytes == bad[0] + b"\n"
     assert "no dead letter" in chartstream("dead-letters", "show", "notes:2:7", status=1).stderr
-    assert "Left 2 that would be refused again" in chartstream("dead-letters", "replay", "--all").stdout
+    assert "Left 2 that are still invalid" in chartstream("dead-letters", "replay", "--all").stdout
 
 
 def test_a_replayed_event_reaches_its_partition_and_is_applied(cluster, sender, chartstream, start_worker):
@@ -71,3 +72,16 @@ def test_each_is_replayed_once_and_in_its_first_order(cluster, sender, chartstre
     assert len(listed(chartstream, "--replayed")) == 4
     assert chartstream("dead-letters", "replay", "notes:0:2").stdout == "Replayed 1\n"
     assert "tail notes --partition 0 --offset 4" in chartstream("dead-letters", "show", "notes:0:4").stderr
+
+
+def test_a_date_that_was_in_the_future_stays_refused_once_it_has_passed(cluster, sender, chartstream):
+    refused = dt.datetime.now(dt.UTC) - dt.timedelta(days=6)
+    for offset, days_ahead in enumerate([0, 4]):
+        day = (refused + dt.timedelta(days=days_ahead)).date().isoformat()
+        claim = {"type": "claim", "patient_id": "p", "claim_id": f"c{offset}", "service_date": day}
+        headers = [("topic", "claims"), ("partition", "0"), ("offset", str(offset)), ("reason", "future")]
+        stamp = int(refused.timestamp() * 1000)
+        sender.send_one("dead-letters", None, json.dumps(claim).encode(), headers=headers, timestamp=stamp)
+    sender.flush()
+    assert "Left 1 that are still invalid" in chartstream("dead-letters", "replay", "--all").stdout
+    assert [json.loads(message.value())["claim_id"] for message in cluster.read_all("claims")] == ["c0"]

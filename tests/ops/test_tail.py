@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 
 from hypothesis import given
@@ -37,6 +38,17 @@ def test_follows(sender):
         sender.flush()
         assert tail.stdout.read() == b'{"n": 1}\n'
     assert tail.returncode == 0
+
+
+def test_an_interrupt_ends_the_wait(sender):
+    fill(sender, 1)
+    with subprocess.Popen([CHARTSTREAM, "tail", "risk.alerts"], stdout=subprocess.PIPE) as tail:
+        try:
+            tail.stdout.readline()
+            tail.send_signal(signal.SIGINT)
+            assert tail.wait(60) == 1
+        finally:
+            tail.kill()
 
 
 def test_says_what_there_is(sender, chartstream):
