@@ -58,7 +58,7 @@ class Agent:
         self._loop = Loop(status, self._partitions, store, sender, steps, watch)
 
     def attach(self, app: faust.App) -> None:
-        self._channel = app.channel()
+        self._channel: Any = app.channel()
 
         async def apply_batches(deliveries: AsyncIterable[Delivery]) -> None:
             async for delivery in deliveries:
@@ -69,7 +69,7 @@ class Agent:
                 else:
                     delivery.done.set_result(None)
 
-        app.agent(self._channel, name=self.status.topic)(apply_batches)  # type: ignore[arg-type]
+        app.agent(self._channel, name=self.status.topic)(apply_batches)
 
     async def feed(self) -> None:
         """Run until `stopping` is set, then finish the batch in hand and leave the group."""

@@ -39,8 +39,8 @@ class _App(faust.App):
 class Worker:
     """Making one connects and loads the models, and raises UserError if it cannot."""
 
-    def __init__(self, settings: Settings, plan: Plan, backend: Backend, lag_seconds: float = 10) -> None:
-        self.settings, self.plan = settings, plan
+    def __init__(self, settings: Settings, plan: Plan, backend: Backend, lag_seconds: float = 5) -> None:
+        self.settings, self.plan, self.backend = settings, plan, backend
         self.monitor = Monitor(settings, [AgentStatus(topic) for topic in plan.first_models], lag_seconds)
         self.agents = {
             topic: Agent(watch, settings, plan, backend) for topic, watch in self.monitor.agents.items()

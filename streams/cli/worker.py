@@ -1,6 +1,7 @@
 """`chartstream worker`"""
 
 import logging
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,6 +44,7 @@ def command(models: Path, agents: list[str], settings: "Settings", reading: Read
     The options for reading files apply to messages on the raw topic.
     """
     from streams.agent import Backend
+    from streams.console.app import open_console
     from streams.ops.logs import configure_logging
     from streams.steps import plan_agents
     from streams.worker import Worker
@@ -57,5 +59,5 @@ def command(models: Path, agents: list[str], settings: "Settings", reading: Read
     if idle := [job for job in agents or AGENTS if job not in planned]:
         log.info("no model for %s", ", ".join(idle))
     worker = Worker(settings, plan, Backend())
-    with worker.monitor:
+    with worker.monitor, closing(open_console(worker)):
         worker.serve()

@@ -5,13 +5,13 @@ import signal
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 
 from core import topics
 from streams.embedded.collector import Collector, Sink
 from streams.embedded.pacing import UNREAD_BYTES, Pairs, slices
 from streams.embedded.servers import PARTITIONS, EmbeddedCluster, embedded_servers
-from streams.embedded.workers import Alongside, Workers
+from streams.embedded.workers import Alongside, Workers, nothing_alongside
 from streams.rescoring import rescore_events
 from streams.sending import Sender
 from streams.settings import Settings
@@ -23,15 +23,17 @@ class Pipeline:
     """`tick` is called again and again while it waits."""
 
     def __init__(
-        self, settings: Settings, plan: Plan, workers: Workers, collector: Collector, tick: Callable[[], None]
+        self, settings: Settings, plan: Plan, workers: Workers, sink: Sink, tick: Callable[[], None]
     ) -> None:
         self.settings = settings
-        self.sent: Counter[str] = Counter()
-        self.received = collector.counts
-        self._plan, self._workers, self._collector, self._tick = plan, workers, collector, tick
+        self._plan, self._workers, self._tick = plan, workers, tick
         self._cluster = EmbeddedCluster(settings)
         self._store = Store(settings)
         self.sender = Sender(settings, self._cluster)
+        outputs, self.console_url = workers.started()
+        self._collector = Collector(self._cluster, [*outputs, topics.DEAD_LETTERS], workers.unread, sink)
+        self.sent: Counter[str] = Counter()
+        self.received = self._collector.counts
         # For each slice that is not yet applied: its topic, the log's ends after it, and its weight.
         self._waiting: deque[tuple[str, list[int], int]] = deque()
 
@@ -67,6 +69,9 @@ class Pipeline:
             self._waiting.popleft()
         self._tick()
 
+    def close(self) -> None:
+        self._collector.close()
+
     def _ends(self, topic: str) -> list[int]:
         return [end for _, end in self._cluster.bounds(topic)]
 
@@ -78,7 +83,7 @@ def embedded_pipeline(
     sink: Sink,
     processes: int = 1,
     tick: Callable[[], None] = lambda: None,
-    alongside: Alongside = nullcontext,
+    alongside: Alongside = nothing_alongside,
 ) -> Iterator[Pipeline]:
     with ExitStack() as running:
         # So that the servers are stopped on SIGTERM too.
@@ -86,7 +91,4 @@ def embedded_pipeline(
         running.callback(signal.signal, signal.SIGTERM, before)
         settings = running.enter_context(embedded_servers(given))
         workers = running.enter_context(closing(Workers(settings, plan, processes, alongside)))
-        outputs = [*workers.output_topics(), topics.DEAD_LETTERS]
-        collector = Collector(EmbeddedCluster(settings), outputs, workers.unread, sink)
-        running.enter_context(closing(collector))
-        yield Pipeline(settings, plan, workers, collector, tick)
+        yield running.enter_context(closing(Pipeline(settings, plan, workers, sink, tick)))

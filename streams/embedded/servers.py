@@ -18,7 +18,7 @@ from streams.settings import Settings
 PARTITIONS = 4
 BYTES_KEPT_PER_PARTITION = 5 * 2**20
 # The rest of the user's settings are for their own servers.
-_KEPT_SETTINGS = ("batch_size", "metrics_port", "console_port")
+_KEPT_SETTINGS = {"batch_size", "metrics_port", "console_port", "console_tokens"}
 _SECONDS_TO_START = 60
 
 
@@ -46,7 +46,7 @@ def embedded_servers(given: Settings) -> Iterator[Settings]:
             connect_seconds=_SECONDS_TO_START,
             # It sits out a fetch's whole wait, even when records arrive meanwhile.
             kafka_options={"fetch.wait.max.ms": 20, "allow.auto.create.topics": True},
-            **{name: getattr(given, name) for name in _KEPT_SETTINGS},
+            **{name: getattr(given, name) for name in _KEPT_SETTINGS & given.model_fields_set},
         )
 
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from core.errors import UserError, describe_crash
 from streams.embedded.pacing import UnreadOutputs
@@ -18,14 +18,21 @@ from streams.store import Store
 if TYPE_CHECKING:
     from streams.worker import Worker
 
-Alongside = Callable[["Worker"], AbstractContextManager[object]]
-"""What a child runs beside its agents. It must be importable by name."""
+Alongside = Callable[["Worker"], AbstractContextManager[str | None]]
+"""What a child runs beside its agents, giving its address if it has one. It must be importable by name."""
+
+
+class Started(NamedTuple):
+    output_topics: list[str]
+    url: str | None
+
+
+def nothing_alongside(worker: "Worker") -> AbstractContextManager[None]:
+    return nullcontext()
 
 
 class Workers:
-    def __init__(
-        self, settings: Settings, plan: Plan, count: int, alongside: Alongside = nullcontext
-    ) -> None:
+    def __init__(self, settings: Settings, plan: Plan, count: int, alongside: Alongside) -> None:
         context = multiprocessing.get_context("spawn")
         self.unread = UnreadOutputs(context)
         self._children = []
@@ -38,9 +45,10 @@ class Workers:
             theirs.close()
             self._children.append((child, ours))
 
-    def output_topics(self) -> list[str]:
+    def started(self) -> Started:
         """Waits until every worker has loaded its models. Call it once, before `check`."""
-        return list(dict.fromkeys(name for _, pipe in self._children for name in _hear(pipe)))
+        first, *_ = [_hear(pipe) for _, pipe in self._children]
+        return first
 
     def check(self) -> None:
         """Raises the error of a worker that has stopped."""
@@ -55,9 +63,9 @@ class Workers:
             child.join()
 
 
-def _hear(pipe: Connection) -> list[str]:
+def _hear(pipe: Connection) -> Started:
     try:
-        news: list[str] | UserError = pipe.recv()
+        news: Started | UserError = pipe.recv()
     except EOFError:
         raise UserError("a worker process ended early; the machine may be out of memory") from None
     if isinstance(news, UserError):
@@ -82,8 +90,8 @@ def _child(
     with _reporting_to(parent):
         worker = Worker(settings, plan, Backend(EmbeddedCluster, unread.sender, partitions), lag_seconds=1)
         steps = [agent.steps(plan.first_models[topic]) for topic, agent in worker.agents.items()]
-        with alongside(worker):
-            parent.send([name for step in steps for name in step.output_topics])
+        with alongside(worker) as url:
+            parent.send(Started([name for step in steps for name in step.output_topics], url))
             worker.serve()
 
 

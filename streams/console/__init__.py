@@ -1,0 +1,1 @@
+"""The web console that each worker serves."""

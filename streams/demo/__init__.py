@@ -1,0 +1,1 @@
+"""The demo: simulated patients, visits and notes through the real agents."""
