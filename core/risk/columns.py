@@ -102,6 +102,10 @@ def group_title(name: str) -> str:
     return name.replace("_", " ")
 
 
+def count_name(category: str) -> str:
+    return f"code.{category.replace(' ', '_')}"
+
+
 def descriptions(groups: Sequence[str], categories: Sequence[str]) -> list[tuple[str, str]]:
     """Each column's name and plain words. `categories` are the vocabulary's, as text."""
     counted = [*categories, *["unused"] * COUNTED_CATEGORIES][:COUNTED_CATEGORIES]
@@ -109,7 +113,7 @@ def descriptions(groups: Sequence[str], categories: Sequence[str]) -> list[tuple
         *_GENERAL.items(),
         *((f"age_near_{knot:.0f}", "Age") for knot in AGE_KNOTS),
         *((f"age_near_{knot:.0f}_by_sex", "Age and sex together") for knot in AGE_KNOTS),
-        *((f"count.{text.replace(' ', '_')}", f"Claims with {text}") for text in counted),
+        *((count_name(text), f"Claims with {text}") for text in counted),
         *(
             (f"{kind}.{aggregate}", f"{title} across groups: {words}")
             for kind, words in list(_BY_GROUP.items())[:PUBLISHED_KINDS]

@@ -79,6 +79,20 @@ def add_defects(
     )
 
 
+def add_all_defects(encoded: Encoded, automata: Automata, rows: NDArray[np.int64], groups: int) -> None:
+    """As `add_defects`, with no cache."""
+    count, window = encoded.weeks.shape
+    caches = np.zeros((count, cache_words(groups, 1, window)), np.int32)
+    add_defects(
+        encoded,
+        plan_reruns(encoded, groups, np.ones((count, 1), np.bool_), caches),
+        rows,
+        groups,
+        0,
+        automata,
+    )
+
+
 @kernel
 def _plan(
     weeks: NDArray[np.int64],

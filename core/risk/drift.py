@@ -27,6 +27,17 @@ def watched(features: NDArray[np.float64], risks: NDArray[np.float64]) -> NDArra
     return np.column_stack([features[:, _COLUMNS], risks])[features[:, columns.SINCE_LAST] == 0]
 
 
+def expected(values: NDArray[np.float64]) -> tuple[list[float], list[float]]:
+    """Edges that share the training values about evenly among the bins, and each bin's share."""
+    values = values[~np.isnan(values)]
+    if not len(values):
+        values = np.zeros(1)
+    edges = np.quantile(values, np.arange(1, BINS) / BINS)
+    return edges.tolist(), (
+        np.bincount(np.searchsorted(edges, values), minlength=BINS) / len(values)
+    ).tolist()
+
+
 @kernel
 def tally(
     features: NDArray[np.float64],

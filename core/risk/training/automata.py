@@ -1,0 +1,112 @@
+"""Learns a case and a control automaton for each group and sex, and cross-fits their features.
+
+Each automaton's epsilon, and so its states, is chosen by held-out llk. The trees then see every patient
+under probabilities counted without that patient's fold. The states stay the same in all folds, so that a
+feature means the same in each, and in serving.
+"""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.claims.histories import SEXES
+from core.risk.defects import ALPHABET, Automata, Pairs, add_all_defects
+from core.risk.encoding import UNOBSERVED, Encoded
+from core.risk.genesess import structure, symbol_counts, with_counts
+from core.risk.pfsa import Sequences, llk
+from core.risk.training.cohort import Examples
+
+EPSILONS: Final = (0.5, 0.2, 0.1, 0.05, 0.02)
+FOLDS: Final = 4
+CASES_TO_SPLIT_BY_SEX: Final = 150
+_MOST_STATES = 12
+_MOST_SEQUENCES = 6_000
+_BITS_A_STATE = 2e-4
+"""Each state must save this much held-out llk, since it slows every score."""
+
+
+class Learnt(NamedTuple):
+    strata: list[Pairs]
+    stratum_by_sex: list[int]
+    epsilons: list[list[list[float]]]  # shaped like `strata`
+
+
+class _Shape(NamedTuple):
+    epsilon: float
+    step: NDArray[np.int64]
+    counts: NDArray[np.int64]  # by fold
+
+
+def learn_automata(encoded: Encoded, examples: Examples, groups: int, random: np.random.Generator) -> Learnt:
+    """Also writes the cross-fitted defects into `encoded.features`."""
+    folds = random.integers(0, FOLDS, examples.patient.max() + 1)[examples.patient]
+    members, stratum_by_sex = _strata(encoded.sex, examples)
+    shapes = []
+    for member in members:
+        sides = []
+        for label in (False, True):
+            rows = np.flatnonzero(member & (examples.label == label))
+            rows = random.permutation(rows)[:_MOST_SEQUENCES]
+            sides.append(_shapes(encoded.weeks[rows], folds[rows], groups))
+        shapes.append(list(zip(*sides, strict=True)))
+
+    def fitted(without: int | None) -> list[Pairs]:
+        kept = np.arange(FOLDS) != without
+        return [
+            [
+                (with_counts(a.step, a.counts[kept].sum(0)), with_counts(b.step, b.counts[kept].sum(0)))
+                for a, b in pairs
+            ]
+            for pairs in shapes
+        ]
+
+    for fold in range(FOLDS):
+        add_all_defects(
+            encoded, Automata.of(fitted(fold), stratum_by_sex), np.flatnonzero(folds == fold), groups
+        )
+    return Learnt(
+        fitted(None), stratum_by_sex, [[[a.epsilon, b.epsilon] for a, b in pairs] for pairs in shapes]
+    )
+
+
+def _strata(sex: NDArray[np.uint8], examples: Examples) -> tuple[list[NDArray[np.bool_]], list[int]]:
+    """The sexes apart, or pooled where either has few cases. An unknown sex uses pooled automata."""
+    everyone = np.ones(len(sex), np.bool_)
+    apart = [sex == SEXES.index(letter) for letter in "FM"]
+    if min(examples.take(member).case_patients for member in apart) < CASES_TO_SPLIT_BY_SEX:
+        return [everyone], [0, 0, 0]
+    return (apart, [0, 0, 1]) if sex.all() else ([*apart, everyone], [2, 0, 1])
+
+
+def _shapes(weeks: NDArray[np.int64], folds: NDArray[np.int64], groups: int) -> list[_Shape]:
+    order = np.argsort(folds, kind="stable")
+    weeks, folds = weeks[order], folds[order]
+    observed = weeks != UNOBSERVED
+    masks = weeks[observed]
+    starts = np.concatenate([[0], np.cumsum(observed.sum(1))])
+    coded = np.flatnonzero(masks)
+    cut = int(np.searchsorted(folds, FOLDS - 1))
+    shapes = []
+    for group in range(groups):
+        symbols = np.zeros(len(masks), np.uint8)
+        symbols[coded] = 2 - (masks[coded] >> group & 1)
+        learning = Sequences(symbols[: starts[cut]], starts[: cut + 1])
+        epsilon, step = choose_structure(learning, Sequences(symbols, starts[cut:]))
+        shapes.append(_Shape(epsilon, step, symbol_counts(step, Sequences(symbols, starts), folds, FOLDS)))
+    return shapes
+
+
+def choose_structure(learning: Sequences, held_out: Sequences) -> tuple[float, NDArray[np.int64]]:
+    """Going from coarse to fine, until a finer epsilon fits the held-out sequences worse."""
+    lengths = np.diff(held_out.starts)
+    best = (np.inf, EPSILONS[0], np.zeros((1, ALPHABET), np.int64))
+    for epsilon in EPSILONS if lengths.any() else ():
+        step = structure(learning, ALPHABET, epsilon, _MOST_STATES)
+        pfsa = with_counts(step, symbol_counts(step, learning)[0])
+        cost = float(np.average(llk(pfsa, held_out), weights=lengths)) + _BITS_A_STATE * len(step)
+        if cost > best[0] or (len(step) == _MOST_STATES and cost == best[0]):
+            break
+        if cost < best[0]:
+            best = (cost, epsilon, step)
+    return best[1:]

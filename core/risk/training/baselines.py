@@ -1,0 +1,71 @@
+"""What a model has to beat: age and sex alone, and LightGBM on counts of codes."""
+
+from typing import Any, NamedTuple
+
+import lightgbm
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit
+
+from core.claims.histories import Histories
+from core.risk import columns
+from core.risk.encoder import Encoder
+from core.risk.encoding import Encoded
+from core.risk.training.code_model import DEMOGRAPHIC_SPREADS, category_matrix
+from core.risk.training.cohort import Examples
+from core.risk.training.fitting import COMMON_SETTINGS
+from core.risk.training.logistic import fit_logistic
+
+_SETTINGS = COMMON_SETTINGS | {"num_leaves": 7, "feature_fraction": 0.5, "lambda_l2": 10}
+_TREES = 150
+_BLOCK_ROWS = 8_192
+
+
+class Baselines(NamedTuple):
+    """Age enters as a curve for each sex. The counts are by category, in the window and its last 13 weeks."""
+
+    age_and_sex: list[float]
+    code_counts: str
+    sampling_shift: float
+
+    def risks(
+        self, histories: Histories, encoder: Encoder, examples: Examples
+    ) -> dict[str, NDArray[np.float64]]:
+        demographics, counts = _designs(histories, encoder, examples)
+        trees: Any = lightgbm.Booster(model_str=self.code_counts).predict(
+            counts, raw_score=True, num_threads=1
+        )
+        return {
+            "age_and_sex": expit(
+                demographics @ self.age_and_sex[1:] + self.age_and_sex[0] - self.sampling_shift
+            ),
+            "code_counts": expit(trees - self.sampling_shift),
+        }
+
+
+def fit_baselines(
+    histories: Histories, encoder: Encoder, examples: Examples, sampling_shift: float
+) -> Baselines:
+    demographics, counts = _designs(histories, encoder, examples)
+    spreads = np.array(list(DEMOGRAPHIC_SPREADS.values()))
+    intercept, weights = fit_logistic([(demographics, examples.label, 1.0)], spreads)
+    settings = _SETTINGS | {"min_data_in_leaf": 100 if len(examples.label) > 5_000 else 20}
+    booster = lightgbm.train(settings, lightgbm.Dataset(counts, examples.label), _TREES)
+    return Baselines([intercept, *weights.tolist()], booster.model_to_string(), sampling_shift)
+
+
+def _designs(histories: Histories, encoder: Encoder, examples: Examples) -> tuple[NDArray[np.float64], Any]:
+    def counts(encoded: Encoded) -> Any:
+        general = encoded.features[:, [columns.AGE, columns.FEMALE, columns.CLAIMS]]
+        by_category = (
+            category_matrix(encoded, encoded.categories[:, at], len(encoder.vocabulary)) for at in (1, 2)
+        )
+        return sparse.hstack([general, *by_category], "csr")
+
+    rows, demographics, blocks = examples.rows, [], []
+    for start in range(0, len(examples.label), _BLOCK_ROWS):
+        encoded = encoder.encode(histories, rows.take(slice(start, start + _BLOCK_ROWS)))
+        demographics.append(encoded.features[:, list(DEMOGRAPHIC_SPREADS)])
+        blocks.append(counts(encoded))
+    return np.vstack(demographics), sparse.vstack(blocks, "csr")

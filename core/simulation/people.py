@@ -1,0 +1,135 @@
+"""Simulated patients, and the care that they really had."""
+
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.claims.days import NEVER
+from core.claims.histories import SETTINGS
+from core.simulation.conditions import AUTISM_CODE, CHILDHOOD_CODES, CONDITIONS, EPISODE_CODES, EVERYDAY_CODES
+
+YEAR: Final = 365.25
+NO_CODE: Final = -1
+_POOLS = [EVERYDAY_CODES, CHILDHOOD_CODES, AUTISM_CODE, *EPISODE_CODES]
+CODES: Final = sorted(set(" ".join([*_POOLS, *(f"{c.codes} {c.signs}" for c in CONDITIONS)]).split()))
+
+_SETTINGS = [SETTINGS.index(name) for name in ("office", "outpatient", "emergency", "inpatient")]
+_SETTING_SHARES = [0.86, 0.09, 0.038, 0.012]
+_MEDIAN_PAID = np.array([110.0, 450.0, 900.0, 9_000.0])
+_WARNING_DAYS = 500
+_SIGNS_A_YEAR = 3.5
+_EPISODES_A_YEAR = 6.0
+
+Integers = NDArray[np.int64]
+
+
+class People(NamedTuple):
+    sex: NDArray[np.uint8]
+    birth_day: Integers
+    death_day: Integers  # or NEVER
+    first_day: Integers
+    last_day: Integers  # of coverage, or NEVER
+
+
+class Visits(NamedTuple):
+    """In order of patient and day."""
+
+    patient: Integers
+    day: Integers
+    setting: NDArray[np.uint8]
+    paid: NDArray[np.float64]
+    codes: Integers  # visits by 2: positions in CODES, or NO_CODE
+
+
+def draw_people(random: np.random.Generator, count: int, children: float, first: int, last: int) -> People:
+    """`children` is the share in the order-effect cohort, aged up to three on the first day."""
+    age = np.where(random.random(count) < children, random.uniform(0, 3, count), random.uniform(7, 88, count))
+    joined = np.where(random.random(count) < 0.06, random.integers(first, last + 1, count), first)
+    left = joined + random.exponential(30 * YEAR, count).astype(np.int64)
+    death = joined + (random.exponential(YEAR, count) / (1e-4 * np.exp(age / 14))).astype(np.int64)
+    death = np.where(death <= np.minimum(left, last), death, NEVER)
+    left = np.minimum(left, death)
+    sex = random.integers(1, 3, count).astype(np.uint8)
+    return People(
+        sex, first - (age * YEAR).astype(np.int64), death, joined, np.where(left <= last, left, NEVER)
+    )
+
+
+class _Diary:
+    """Collects visits, and drops those outside a patient's coverage."""
+
+    def __init__(self, random: np.random.Generator, people: People, first: int, last: int) -> None:
+        self.random, self.first, self.last = random, first, last
+        self._people = people
+        self.parts: list[tuple[Integers, Integers, Integers]] = []
+
+    def moments(self, patients: Integers, a_year: Any, begin: Any, end: Any) -> tuple[Integers, Integers]:
+        begin = np.broadcast_to(np.maximum(begin, self.first), patients.shape)
+        days = (np.minimum(end, self.last + 1) - begin).clip(0)
+        owner = np.repeat(np.arange(len(patients)), self.random.poisson(a_year * days / YEAR))
+        return patients[owner], (begin[owner] + self.random.random(len(owner)) * days[owner]).astype(np.int64)
+
+    def add(self, patients: Integers, days: Integers, pool: str) -> None:
+        covered = self._people.first_day[patients], np.minimum(self._people.last_day[patients], self.last)
+        kept = (covered[0] <= days) & (days <= covered[1])
+        self.parts.append((patients[kept], days[kept], _pick(self.random, pool, int(kept.sum()))))
+
+
+def draw_visits(random: np.random.Generator, people: People, first: int, last: int) -> Visits:
+    diary = _Diary(random, people, first, last)
+    age = (first - people.birth_day) / YEAR
+    frailty = random.gamma(3, 1 / 3, len(age))
+    children, others = np.flatnonzero(age < 7), np.flatnonzero(age >= 7)
+    diary.add(*diary.moments(children, 5 * frailty[children], first, NEVER), CHILDHOOD_CODES)
+    diary.add(*diary.moments(others, (frailty * (4 + age / 12))[others], first, NEVER), EVERYDAY_CODES)
+    _add_order_effect(diary, children)
+    _add_conditions(diary, age, frailty)
+
+    patient, day, code = map(np.concatenate, zip(*diary.parts, strict=True))
+    order = np.argsort(patient * (last + 1 - first) + day, kind="stable")
+    patient, day, code = patient[order], day[order], code[order]
+    second = _pick(random, EVERYDAY_CODES, len(code))
+    second[(random.random(len(code)) < 0.6) | (second == code) | (age[patient] < 7)] = NO_CODE
+    kind = random.choice(len(_SETTINGS), len(code), p=_SETTING_SHARES)
+    paid = _MEDIAN_PAID[kind] * random.lognormal(0, 0.7, len(code)) * (0.6 + 0.4 * frailty[patient])
+    return Visits(
+        patient, day, np.array(_SETTINGS, np.uint8)[kind], paid.round(2), np.column_stack([code, second])
+    )
+
+
+def _add_conditions(diary: _Diary, age: NDArray[np.float64], frailty: NDArray[np.float64]) -> None:
+    random = diary.random
+    for condition in CONDITIONS:
+        prone = np.flatnonzero((condition.youngest <= age) & (age <= condition.oldest))
+        rate = condition.onsets_a_year * 2 ** ((age[prone] - 55) / condition.doubling_years)
+        rate *= 0.5 + 0.5 * frailty[prone]
+        # Onsets begin three years before the record does, so that some patients arrive diagnosed.
+        onset, scare = diary.first + ((random.exponential(1, (2, len(prone))) / rate - 3) * YEAR).astype(
+            np.int64
+        )
+        for end, share in ((onset, 0.8), (scare, 1.0)):
+            signs = _SIGNS_A_YEAR * (random.random(len(prone)) < share)
+            diary.add(*diary.moments(prone, signs, end - _WARNING_DAYS, end), condition.signs)
+        diary.add(prone, onset, condition.codes)
+        diary.add(*diary.moments(prone, 4.0, onset, NEVER), condition.codes)
+
+
+def _add_order_effect(diary: _Diary, children: Integers) -> None:
+    """All children have episodes at one rate, each with both codes, so no count sets the cases apart."""
+    random = diary.random
+    affected = children[random.random(len(children)) < 0.25]
+    patients, days = diary.moments(children, _EPISODES_A_YEAR, diary.first, NEVER)
+    ear_first = random.random(len(days)) < np.where(np.isin(patients, affected), 0.9, 0.15)
+    diary.add(patients, days + 7 * ~ear_first, EPISODE_CODES[0])
+    diary.add(patients, days + 7 * ear_first, EPISODE_CODES[1])
+    onset = diary.first + ((0.3 + random.exponential(1.3, len(affected))) * YEAR).astype(np.int64)
+    diary.add(affected, onset, AUTISM_CODE)
+    diary.add(*diary.moments(affected, 4.0, onset, NEVER), AUTISM_CODE)
+
+
+def _pick(random: np.random.Generator, pool: str, count: int) -> Integers:
+    """A pool's first codes are its commonest."""
+    positions = np.array([CODES.index(code) for code in pool.split()], np.int64)
+    weights = 1 / np.arange(3, len(positions) + 3)
+    return random.choice(positions, count, p=weights / weights.sum())
