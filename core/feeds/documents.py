@@ -17,7 +17,7 @@ _STARTS = {
     "x12": re.compile(r"ISA([^A-Z0-9 \n])\d\d\1|GS([^\w\s])HC\2|ST([^\w\s])837\3", re.I),
     "hl7": re.compile(r"(?:MSH|FHS|BHS)([^\w\s])(?:(?!\1)[^\w\s]){2,6}(?:\1|\s)"),
     "fhir": re.compile(
-        r'[\[{].*?"resourceType"\s*:|(?:<\?xml[^>]*>\s*)?<\w+[^>]*"http://hl7.org/fhir"', re.S
+        r'[\[{].*?"resourceType"\s*:|(?:<\?xml[^>]*>\s*)?<\w+\s[^>]*"http://hl7.org/fhir"', re.S
     ),
 }
 _PADDING = " \t\r\n\ufeff\x0b"

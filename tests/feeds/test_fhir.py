@@ -231,6 +231,7 @@ def test_a_page_of_a_search_is_reported():
         ('{"resourceType": "Claim", "text": ' + "[" * 100_000 + "]" * 100_000 + "}", "nested too deeply"),
         ('{"resourceType": "Bundle", "entry": [{"resource": ' * 20 + "{}" + "}]}" * 20, "nested more than"),
         ('{"resourceType": "Claim", "id": "' + "x" * 17_000_000 + '"}', "16,000,000"),
+        ('{"resourceType": "Claim", "item": [' + "{}," * 2_000_000 + "{}]}", "500,000 values"),
     ],
     ids=lambda value: value[:20],
 )

@@ -187,6 +187,7 @@ def test_limits_and_batch_counts():
     assert len(reading.visits) == 1
     assert "50,000" in reading.refused
     assert "BTS-1" in reading.remarks
+    assert "500,000 values" in Reading(ADMISSION + "NTE" + "|" * 600_000).refused
 
 
 @given(

@@ -10,6 +10,7 @@ from core.errors import UserError
 from core.feeds.records import Refused
 
 MAX_RESOURCE_CHARACTERS = 16_000_000
+MAX_RESOURCE_VALUES = 500_000
 TOO_DEEP = "the JSON is nested too deeply"
 
 _WHOLE_LINE = 1 << 21
@@ -19,7 +20,8 @@ _PADDING = " \t\r\n\ufeff\x1a"
 _TOKEN = re.compile(f"[^{_PADDING}]")
 _NOT_JSON = "not valid JSON, or cut short: the rest of this document was not read"
 _TOO_LONG = (
-    f"not valid JSON, or a resource of over {MAX_RESOURCE_CHARACTERS:,} characters: the rest was not read"
+    f"not valid JSON, or a resource of over {MAX_RESOURCE_CHARACTERS:,} characters or "
+    f"{MAX_RESOURCE_VALUES:,} values: the rest of this document was not read"
 )
 # Only the end of each value is wanted, so objects are not kept.
 _find_end = json.JSONDecoder(parse_float=str, parse_int=str, object_hook=len).raw_decode
@@ -137,7 +139,8 @@ class _Cursor:
             # A number at the buffer's end may go on in the next chunk.
             if end is not None and end + len("e+") < len(self._buffer):
                 break
-            if len(self._buffer) - self._at > MAX_RESOURCE_CHARACTERS:
+            values = self._buffer.count(",", self._at)
+            if len(self._buffer) - self._at > MAX_RESOURCE_CHARACTERS or values > MAX_RESOURCE_VALUES:
                 raise _BrokenError(_TOO_LONG)
             start = self._at
             if not self._refill():

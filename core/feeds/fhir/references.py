@@ -44,13 +44,15 @@ class References:
     def __init__(self, shelf: Shelf, options: ReadOptions) -> None:
         self._shelf = shelf
         self.ids = Identities(options)
+        self._container: Read | None = None
+        self._contents: dict[str, Resource] = {}
 
     def find(
         self, kind: type[Kind], reference: Reference, owner: Read, place: Place
     ) -> tuple[Place, Kind] | None:
         if reference.reference.startswith("#"):
-            found = ((place, each) for each in _contained(owner, kind) if each.id == reference.reference[1:])
-            return next(found, None)
+            inner = self._contained(owner).get(reference.reference[1:])
+            return (place, inner) if isinstance(inner, kind) else None
         held = self._shelf.find(kind.__name__, _unconditional(reference), place)
         return (held[0], held[1]) if held and isinstance(held[1], kind) else None
 
@@ -94,16 +96,22 @@ class References:
             return self._identified(best)
         name = next((f"{each.family} {each.given[0] if each.given else ''}" for each in patient.name), "")
         person = self.ids.hidden(plain_name(name), patient.birth_date)
-        for coverage in _contained(owner, Coverage):
+        for coverage in self._contained(owner).values():
+            if not isinstance(coverage, Coverage):
+                continue
             card = _best(coverage.identifier) or Identifier(value=coverage.subscriber_id)
             if card.value and coverage.beneficiary.reference == f"#{patient.id}":
                 number = self.ids.hidden_number(card.value) if may_be_ssn(card.value) else card.value
                 return f"{self.ids.issued(card.system, number)}:{person}"
         raise RefusedError("the contained Patient has no identifier, and no contained Coverage gives one")
 
-
-def _contained(owner: Read, kind: type[Kind]) -> list[Kind]:
-    return [each for each in map(decode_resource, owner.contained) if isinstance(each, kind)]
+    def _contained(self, owner: Read) -> dict[str, Resource]:
+        """Decoded once, however many references the owner makes."""
+        if self._container is not owner:
+            resources = map(decode_resource, owner.contained)
+            self._contents = {each.id: each for each in resources if isinstance(each, Resource)}
+            self._container = owner
+        return self._contents
 
 
 def _unconditional(reference: Reference) -> Reference:

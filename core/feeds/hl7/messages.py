@@ -1,6 +1,6 @@
 """Splits HL7 v2 text into messages, segments and values.
 
-python-hl7 builds an object for every component and is some fifty times slower. hl7lw refuses the five
+python-hl7 builds an object for every component, which is slow. hl7lw refuses the five
 encoding characters of version 2.7 and later, and does not undo escapes.
 """
 
@@ -14,6 +14,7 @@ from core.feeds.records import Record, Refused, Remark
 
 MAX_MESSAGE_CHARACTERS = 16_000_000
 MAX_SEGMENTS = 50_000
+MAX_VALUES = 500_000
 
 _CHUNK = 1 << 16
 # MLLP's frame, a byte-order mark and the end-of-file mark of DOS.
@@ -45,10 +46,9 @@ class Syntax:
 
     def __init__(self, characters: str) -> None:
         self.field = characters[0]
-        declared = "".join(dict.fromkeys(characters[1:]))
-        self.component, self.repetition, self.escape, self.subcomponent = (
-            declared + "^~\\&"[len(declared) :]
-        )[:4]
+        declared = list(dict.fromkeys(characters[1:]))
+        marks = declared + ["^", "~", "\\", "&"][len(declared) :]
+        self.component, self.repetition, self.escape, self.subcomponent = marks[:4]
         self._escaped = {
             "F": self.field,
             "S": self.component,
@@ -166,10 +166,12 @@ def _lines(text: TextIO) -> Iterator[str]:
 
 
 def _message(position: str, lines: list[str], size: int) -> Message | Refused:
-    if not _MESSAGE_START.match(lines[0]):
+    if not (start := _MESSAGE_START.match(lines[0])):
         return Refused(position, "text that does not start with a sound MSH segment")
-    if size > MAX_MESSAGE_CHARACTERS or len(lines) > MAX_SEGMENTS:
-        limits = f"{MAX_MESSAGE_CHARACTERS:,} characters or {MAX_SEGMENTS:,} segments"
+    marks = set(start[0][3:])
+    values = sum(line.count(mark) for line in lines for mark in marks) if size > MAX_VALUES else 0
+    if size > MAX_MESSAGE_CHARACTERS or len(lines) > MAX_SEGMENTS or values > MAX_VALUES:
+        limits = f"{MAX_MESSAGE_CHARACTERS:,} characters, {MAX_SEGMENTS:,} segments or {MAX_VALUES:,} values"
         return Refused(position, f"the message has more than {limits}")
     if not all(map(str.isascii, lines)):
         try:
