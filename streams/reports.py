@@ -1,7 +1,6 @@
 """Where `train` and `evaluate` put their reports."""
 
 from pathlib import Path
-from typing import Literal
 
 import click
 
@@ -27,9 +26,7 @@ report_option = click.option(
 )
 
 
-def write_report(
-    report: Report, version: str, command: Literal["train", "evaluate"], models: Path, path: Path | None
-) -> Path:
+def write_report(report: Report, version: str, command: str, models: Path, path: Path | None) -> Path:
     """Print the summary, write the page and the JSON, and return the page's path. Save the model first."""
     click.echo(to_summary(report))
     page = path or models / "reports" / f"{version}-{command}.html"

@@ -1,6 +1,7 @@
 """Members' attributes as a model's inputs."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -18,6 +19,11 @@ from core.feeds.headers import column_name
 ID_NAMES = ("patient_id", "member_id", "person_id", "id")
 AGE_NAMES = ("age", "age_years", "patient_age", "member_age")
 SEX_NAMES = ("sex", "gender", "patient_sex", "member_sex")
+_IDENTIFYING = re.compile(
+    r"(.*_)?(id|ssn|mrn|mbi|hicn|dob|e_?mail|(tele)?phone|mobile|fax|address|street|passport)(_?(\d|no|number))?"
+    r"|((first|last|middle|full|given|family|sur|patient|member|person|subscriber)_?)?name"
+    r"|social_security.*|address_line.*|unnamed_\d+"
+)
 _SAME_AS: dict[str, float | str] = {
     **dict.fromkeys(("yes", "y", "true", "t"), 1.0),
     **dict.fromkeys(("no", "n", "false"), 0.0),
@@ -25,6 +31,11 @@ _SAME_AS: dict[str, float | str] = {
 _UNKNOWN = ("unseen_category", "not_a_number")
 _SEX_WORDS = {"f": "female", "m": "male"}
 _attribute_name = lru_cache(maxsize=4_096)(column_name)
+
+
+def is_identifying(name: str) -> bool:
+    """Such a column is never an input, so it need not leave the user's file."""
+    return bool(_IDENTIFYING.fullmatch(name))
 
 
 def canonical(name: str, value: Scalar) -> float | str | None:

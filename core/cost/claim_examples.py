@@ -8,24 +8,22 @@ from numpy.typing import NDArray
 from core.claims.codes import CATEGORIES, CATEGORY_SHIFT
 from core.claims.days import NEVER, NO_DAY, date_of
 from core.claims.histories import SETTINGS, Histories
-from core.cost.examples import Examples, count_remarks, numbered
+from core.cost.examples import Examples, PastCost, count_remarks, numbered
 from core.cost.inputs import Floats, Mask, Positions
-from core.cost.ledger import PAID_LAST_YEAR, YEAR, LedgerInputs
+from core.cost.ledger import BLOCK, PAID_LAST_YEAR, YEAR, LedgerInputs
 from core.errors import UserError
 
 MOST_EXAMPLES = 150_000
-_MOST_CATEGORIES, _MOST_RECENT, _FEWEST_PATIENTS = 110, 30, 30
+_MOST_CATEGORIES, _MOST_BLOCKS, _MOST_RECENT, _FEWEST_PATIENTS = 100, 80, 40, 30
 _MOST_YEARS = 5
 _SHORTEST_PAST = 91
 # For each year-end example, how many are drawn on the day of a claim, and on any day.
-_AT_CLAIMS, _AT_ANY_DAY = 0.25, 0.25
+_AT_CLAIMS, _AT_ANY_DAY = 0.1, 0.15
 _YEAR_END, _AT_CLAIM, _ANY_DAY = range(3)
 
 
 def learn_ledger(histories: Histories) -> LedgerInputs:
-    known = ~np.isnan(histories.paid)
-    if not known.any():
-        raise UserError("no claim has a paid amount, and a charge is not a payment: cost cannot be learned")
+    known = _known_payments(histories)
     claims = np.bincount(histories.setting[known], minlength=len(SETTINGS))
     paid = np.bincount(histories.setting[known], histories.paid[known], len(SETTINGS))
     typical = np.where(claims > 0, paid / np.maximum(claims, 1), paid.sum() / claims.sum())
@@ -34,10 +32,27 @@ def learn_ledger(histories: Histories) -> LedgerInputs:
     owners = np.repeat(np.arange(histories.patients), np.diff(histories.code_starts[histories.claim_starts]))
     pairs = np.unique((owners * CATEGORIES + categories)[: 20 * MOST_EXAMPLES])
     patients = np.bincount(pairs % CATEGORIES, minlength=CATEGORIES)
-    commonest = np.argsort(-patients, kind="stable")[:_MOST_CATEGORIES]
-    counted = commonest[patients[commonest] >= _FEWEST_PATIENTS].tolist()
+    counted = _commonest(patients * (np.arange(CATEGORIES) % BLOCK > 0), _MOST_CATEGORIES)
+    recent = min(len(counted), _MOST_RECENT)
+    patients[counted] = 0
+    counted += [block * BLOCK for block in _commonest(patients.reshape(-1, BLOCK).sum(axis=1), _MOST_BLOCKS)]
     seen = np.flatnonzero(np.bincount(categories)).tolist()
-    return LedgerInputs(np.rint(typical * 100).tolist(), counted, min(len(counted), _MOST_RECENT), seen)
+    return LedgerInputs(np.rint(typical * 100).tolist(), counted, recent, seen)
+
+
+def _known_payments(histories: Histories) -> Mask:
+    """Raises UserError if there are none."""
+    if not len(histories.paid):
+        raise UserError("the files hold no claims; for a table of members, train with --label COLUMN")
+    known = ~np.isnan(histories.paid)
+    if not known.any():
+        raise UserError("no claim has a paid amount, and a charge is not a payment, so costs are unknown")
+    return known
+
+
+def _commonest(patients: Positions, most: int) -> list[int]:
+    common = np.flatnonzero(patients >= _FEWEST_PATIENTS)
+    return list(common[np.argsort(-patients[common], kind="stable")][:most].tolist())
 
 
 def claim_examples(
@@ -48,6 +63,7 @@ def claim_examples(
     The stream also forecasts at each claim and at any rescore, so such days are drawn too. No draw depends
     on what follows it.
     """
+    _known_payments(histories)
     first, end = _observed_days(histories)
     year_ends = np.arange(end - YEAR, first + _SHORTEST_PAST - 1, -YEAR)[:_MOST_YEARS]
     if not len(year_ends):
@@ -95,7 +111,7 @@ def claim_examples(
         headline=headline[kept],
         outcome=f"payments in the 365 days after {', '.join(str(date_of(day)) for day in year_ends[::-1])}",
         cohort=cohort,
-        past_cost=("last year's payments", rows[:, PAID_LAST_YEAR]),
+        past_cost=PastCost("last year's payments", PAID_LAST_YEAR),
         other_moments={
             "On the day of a claim": moment[kept] == _AT_CLAIM,
             "On a random day": moment[kept] == _ANY_DAY,
@@ -107,10 +123,6 @@ def claim_examples(
 def _observed_days(histories: Histories) -> tuple[int, int]:
     """The first and last day for which the files hold the claims."""
     days = histories.service_day
-    if not len(days):
-        raise UserError(
-            "the files hold no claims; to train on a table of members, name its costs with --label"
-        )
     # A few stray dates must not make empty months look observed.
     early, late = np.quantile(days, [0.002, 0.998])
     first, end = int(days[days >= early - 14].min()), int(days[days <= late + 14].max())

@@ -63,7 +63,9 @@ def cost_report(evidence: Evidence, occasion: str, measured_by: str, simulated: 
     measured = _Measured(evidence, examples.headline)
     baseline = measured.bootstrap.errors(evidence.baseline[examples.headline])
     rival = "the mean cost" if np.isnan(evidence.age_and_sex).all() else "age and sex"
-    ranked_by, past = examples.past_cost or ("forecast", evidence.amounts[:, 0])
+    ranked_by, past = "forecast", evidence.amounts[:, 0]
+    if examples.past_cost:
+        ranked_by, past = examples.past_cost.name, examples.rows[:, examples.past_cost.column]
     costliest = costliest_tenth(past[examples.headline])
     figures = _figures(measured, baseline, rival, costliest, ranked_by)
     return Report(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,11 @@ FEWEST_TO_TRAIN = 200
 FEWEST_TO_EVALUATE = 30
 FEWEST_WITH_A_COST = 0.1
 """As a share of the fewest patients."""
+
+
+class PastCost(NamedTuple):
+    name: str
+    column: int
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Examples:
     headline: Mask
     outcome: str
     cohort: Sequence[tuple[str, int]]
-    past_cost: tuple[str, Floats] | None = None
+    past_cost: PastCost | None = None
     groups: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     other_moments: Mapping[str, Mask] = field(default_factory=dict)
     remarks: Counter[str] = field(default_factory=Counter)

@@ -31,7 +31,7 @@ class Forecaster:
         return amounts.round(2)
 
     def _plain(self, rows: Floats) -> Floats:
-        return self.intervals.around(self.estimator.predict(rows))
+        return self.intervals.around(rows, self.estimator.predict(rows))
 
     def _pooled(self, rows: Floats) -> Floats:
         each_way = np.sort(self._plain(self.gaps.filled_each_way(rows)).reshape(-1, STAND_INS, 3), axis=1)
@@ -43,7 +43,7 @@ class Forecaster:
         return {
             "gaps": self.gaps._asdict(),
             "estimator": self.estimator.to_json(),
-            "intervals": self.intervals._asdict(),
+            "intervals": self.intervals.to_json(),
         }
 
     @classmethod
@@ -51,5 +51,5 @@ class Forecaster:
         return cls(
             Gaps(**{name: np.array(values) for name, values in data["gaps"].items()}),
             ESTIMATORS[method].from_json(data["estimator"]),
-            Intervals(**{name: np.array(values, float) for name, values in data["intervals"].items()}),
+            Intervals.from_json(data["intervals"]),
         )

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.claims.codes import CATEGORIES, CATEGORY_SHIFT, unpack_code
+from core.claims.codes import CATEGORIES, CATEGORY_SHIFT, CHARACTER_BITS, unpack_code
 from core.claims.days import NO_DAY
 from core.claims.histories import SETTINGS, SEXES, Histories
 from core.cost.inputs import DAYS_A_YEAR, Encoded, Floats, Mask, Positions
 from core.kernel import kernel
 
 YEAR = 365
+BLOCK = 1 << CHARACTER_BITS
+"""Categories that share their first two characters."""
 _MONTH, _QUARTER, _HALF = 30, 91, 182
 _WINDOWS = (_MONTH, _QUARTER, _HALF, YEAR)
 _PERIODS = ("30 days", "3 months", "6 months", "year")
@@ -29,8 +31,11 @@ _SINGLE = [
     "Different diagnoses",
     "Largest payment",
     "Paid in the last year, without the largest payment",
+    "Paid in the last year, up to a typical payment for each claim",
 ]
-AGE, SEX, COVERED, SILENCE, _ACTIVE_MONTHS, _DIAGNOSES, _LARGEST, _WITHOUT_LARGEST = range(len(_SINGLE))
+AGE, SEX, COVERED, SILENCE, _ACTIVE_MONTHS, _DIAGNOSES, _LARGEST, _WITHOUT_LARGEST, _ROUTINE = range(
+    len(_SINGLE)
+)
 _PAID = len(_SINGLE)
 _CLAIMS = _PAID + len(_WINDOWS)
 _PAID_AT = _CLAIMS + len(_WINDOWS)
@@ -50,6 +55,7 @@ _IN_SCOPE, _UNPAID, _CODES, _UNSEEN_CODES = range(4)
 class LedgerInputs:
     """`typical_cents` stands in for an unknown payment, by setting. Categories are three-character codes:
     `counted` ones get a column each, the first `recent` of them a second one for the last three months.
+    A counted code of two characters stands for the rest of its block.
     """
 
     lookback_days = YEAR
@@ -62,9 +68,13 @@ class LedgerInputs:
         self._counted = len(counted)
         self._slots = np.full(CATEGORIES, _UNSEEN, np.int16)
         self._slots[np.array(seen, np.int64)] = _NO_COLUMN
-        self._slots[np.array(counted, np.int64)] = np.arange(len(counted))
+        for slot, category in sorted(enumerate(counted), key=lambda pair: pair[1]):
+            self._slots[category : category + (1 if category % BLOCK else BLOCK)] = slot
         codes = [unpack_code(category << CATEGORY_SHIFT) for category in counted]
-        names = [f"Claims with {system.upper()} {text}" for system, text in codes]
+        names = [
+            f"Claims with {system.upper()} {text if len(text) == 3 else 'other ' + text + 'x'}"
+            for system, text in codes
+        ]
         self.sources = [*_FIXED_SOURCES, *names, *(f"{name} in the last 3 months" for name in names[:recent])]
 
     def to_json(self) -> Any:
@@ -160,6 +170,7 @@ def _summarise(
                     out[_CLAIMS + window] += 1
             out[_PAID_AT + setting] += cents
             out[_CLAIMS_AT + setting] += 1
+            out[_ROUTINE] += min(cents, typical_cents[setting])
             out[_LARGEST] = max(out[_LARGEST], cents)
             out[SILENCE] = min(out[SILENCE], ago)
             if ago * 12 // YEAR != month:
@@ -180,6 +191,7 @@ def _summarise(
         # Days without coverage are unobserved, not free: totals become rates, but never from under 3 months.
         pace = YEAR / max(covered, _QUARTER)
         out[_LARGEST] /= 100
+        out[_ROUTINE] = max(out[_ROUTINE], 0.0) * pace / 100
         out[_WITHOUT_LARGEST] = max(out[_WITHOUT_LARGEST], 0.0) * pace / 100
         for window in range(len(_WINDOWS)):
             window_pace = max(1.0, pace * _WINDOWS[window] / YEAR)

@@ -28,10 +28,13 @@ def estimate(draws: Floats) -> Estimate:
     return float(draws[0]), float(low), float(high)
 
 
+def top_tenth_edge(amounts: Floats) -> float:
+    return float(np.quantile(np.nan_to_num(amounts), 0.9))
+
+
 def costliest_tenth(amounts: Floats) -> Mask:
     """Ties at the edge are left out, so that a tenth is never mostly people who cost nothing."""
-    known = np.nan_to_num(amounts)
-    return np.asarray(known > np.quantile(known, 0.9))
+    return amounts > top_tenth_edge(amounts)
 
 
 class Bootstrap:

@@ -4,18 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from core.cost.attributes import ID_NAMES, SEX_NAMES, Attribute, AttributeInputs, canonical
-from core.cost.examples import Examples, count_remarks, numbered
+from core.cost.attributes import ID_NAMES, SEX_NAMES, Attribute, AttributeInputs, canonical, is_identifying
+from core.cost.examples import Examples, PastCost, count_remarks, numbered
 from core.cost.fitting.linear import is_long_tailed
 from core.cost.inputs import Floats, Mask
 from core.errors import UserError
 from core.events import Scalar
 
 _HOUSEHOLD_NAMES = ("household_id", "family_id")
-_IDENTIFIER = re.compile(r"(.*_)?id|unnamed_\d+")
 _MONEY = re.compile(r"cost|paid|spend|expen|charge")
 _MOSTLY = 0.8
 _MOST_CATEGORIES, _FEWEST_IN_A_CATEGORY = 60, 10
@@ -52,7 +53,7 @@ def learn_attributes(
     for name in sorted(table.columns.keys() - {table.label}):
         if name in ignored:
             left_out[name] = "named in --ignore"
-        elif name == table.household or _IDENTIFIER.fullmatch(name):
+        elif name == table.household or is_identifying(name):
             left_out[name] = "an identifier"
         elif isinstance(found := _attribute(name, table.columns[name]), str):
             left_out[name] = found
@@ -135,23 +136,25 @@ def table_examples(table: LabelledTable, inputs: AttributeInputs, drop_duplicate
     return replace(examples, groups=_groups(table, kept))
 
 
-def _past_cost(inputs: AttributeInputs, rows: Floats) -> tuple[str, Floats] | None:
+def _past_cost(inputs: AttributeInputs, rows: Floats) -> PastCost | None:
     """Of the inputs named like money, the largest in sum: presumably last year's total."""
     amounts = [
-        (attribute.name, rows[:, inputs.sources.index(attribute.name)])
+        PastCost(attribute.name, inputs.sources.index(attribute.name))
         for attribute in inputs.attributes
         if _MONEY.search(attribute.name) and not attribute.categories
     ]
-    return max(amounts, key=lambda named: float(np.nansum(named[1])), default=None)
+    return max(amounts, key=lambda amount: float(np.nansum(rows[:, amount.column])), default=None)
 
 
-def _groups(table: LabelledTable, kept: Mask) -> dict[str, np.ndarray]:
+def _groups(table: LabelledTable, kept: Mask) -> dict[str, NDArray[Any]]:
     """Text columns with few values, ignored ones too: that is how errors by race or region are checked."""
     groups = {}
     for name, values in table.columns.items():
+        if is_identifying(name) or name in (table.label, *SEX_NAMES):
+            continue
         words: dict[Scalar, str] = {
             value: value.casefold() for value in set(values) if isinstance(value, str)
         }
-        if 2 <= len(set(words.values())) <= _MOST_GROUPS and name not in (table.label, *SEX_NAMES):
+        if 2 <= len(set(words.values())) <= _MOST_GROUPS:
             groups[name] = np.array([words.get(value, "") for value in values], object)[kept]
     return groups

@@ -20,7 +20,7 @@ from core.cost.fitting.boosted import fit_boosted
 from core.cost.fitting.network import fit_network
 from core.cost.forecaster import Forecaster
 from core.cost.gaps import Gaps, columns_by_source, learn_gaps
-from core.cost.inputs import Floats, Mask
+from core.cost.inputs import Floats, Mask, Positions
 from core.cost.intervals import calibrate
 from core.cost.model import CostModel, Inputs
 from core.cost.model_section import model_section
@@ -28,6 +28,7 @@ from core.cost.table_examples import LabelledTable, learn_attributes, table_exam
 from core.errors import UserError
 from core.model_files import ModelFiles
 from core.report import Report
+from core.simulation.marks import any_simulated
 
 _FITS: dict[str, Callable[[Floats, Floats], Estimator]] = {"boosted": fit_boosted, "network": fit_network}
 _WATCHED_INPUTS = 4
@@ -36,10 +37,11 @@ _ROWS_FOR_IMPORTANCE = 1_000
 
 @dataclass(frozen=True)
 class Plan:
-    """`workers` folds are fitted at once; that does not change the result."""
+    """`seed` deals the folds. `workers` folds are fitted at once; that does not change the result."""
 
     method: str = "boosted"
     folds: int = 5
+    seed: int = 0
     most_examples: int = MOST_EXAMPLES
     workers: int = 1
     simulated: bool = False
@@ -59,6 +61,7 @@ def train_on_claims(population: Population, plan: Plan, households: Sequence[str
     """`households` has a key for each patient; those who share one stay in one fold."""
     inputs = learn_ledger(population.histories)
     examples = claim_examples(population.histories, inputs, households or population.ids, plan.most_examples)
+    plan = replace(plan, simulated=plan.simulated or any_simulated(population.ids))
     return _train(inputs, examples, plan, {}, {"source": "claims"})
 
 
@@ -88,7 +91,7 @@ def _train(
 ) -> Trained:
     examples.require(FEWEST_TO_TRAIN)
     rows, costs, headline = examples.rows, examples.costs, examples.headline
-    fold = _folds(examples, plan.folds)
+    fold = _folds(examples, plan)
     age_and_sex = inputs.age_and_sex(rows)
 
     def fit(held_out: int) -> tuple[Gaps, Estimator]:
@@ -112,9 +115,9 @@ def _train(
         baseline[part] = fit_age_and_sex(age_and_sex[others], costs[others]).predict(age_and_sex[part])
     # A fold's intervals are calibrated on the other folds, so that its coverage is a real test.
     for part, fitted in zip(parts, fits, strict=True):
-        amounts[part] = Forecaster(*fitted, calibrate(unseen[~part], costs[~part])).amounts(rows[part])
+        amounts[part] = Forecaster(*fitted, calibrate(examples, unseen, ~part)).amounts(rows[part])
 
-    forecaster = Forecaster(*final, calibrate(unseen, costs))
+    forecaster = Forecaster(*final, calibrate(examples, unseen, np.ones(len(rows), bool)))
     importance = _importance(forecaster, rows[headline], inputs.sources)
     model = CostModel(
         inputs,
@@ -138,12 +141,12 @@ def _train(
     return Trained(model.to_files(card), replace(report, sections=[*report.sections, described]))
 
 
-def _folds(examples: Examples, folds: int) -> np.ndarray:
+def _folds(examples: Examples, plan: Plan) -> Positions:
     """Clusters with a cost are dealt out first, so that every fold has its share of them."""
     _, cluster = np.unique(examples.cluster, return_inverse=True)
     free = np.bincount(cluster, examples.costs * examples.headline) == 0
-    order = np.lexsort([np.random.default_rng(0).random(len(free)), free])
-    return (np.argsort(order) % folds)[cluster]
+    order = np.lexsort([np.random.default_rng(plan.seed).random(len(free)), free])
+    return (np.argsort(order) % plan.folds)[cluster]
 
 
 def _fingerprint(examples: Examples) -> str:

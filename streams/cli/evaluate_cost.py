@@ -41,6 +41,7 @@ def command(
     from core.cost.model import load_cost_model
     from core.cost.table_examples import table_examples
     from core.cost.training import evaluate
+    from core.simulation.marks import any_simulated
     from streams.models import ModelFolder
     from streams.population import load_population
 
@@ -56,6 +57,7 @@ def command(
         raise UserError(f"{files.version} was trained on claims, and cannot forecast from a table")
     else:
         population = load_population(paths, reading)
+        simulated = simulated or any_simulated(population.ids)
         households = [id_[:household_prefix] for id_ in population.ids]
         examples = claim_examples(population.histories, model.inputs, households)
     write_report(

@@ -30,6 +30,7 @@ _MOST_FITS_AT_ONCE = 3
     default="boosted",
     help="A linear model corrected by trees, or the study's Lasso and sigmoid network.",
 )
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Deals the cross-validation's folds.")
 @household_option
 @household_prefix_option
 @simulated_option
@@ -41,6 +42,7 @@ def command(
     label: str | None,
     ignore: tuple[str, ...],
     method: str,
+    seed: int,
     household: str | None,
     household_prefix: int | None,
     simulated: bool,
@@ -58,7 +60,7 @@ def command(
     from streams.population import load_population
 
     workers = min(os.cpu_count() or 1, _MOST_FITS_AT_ONCE)
-    plan = Plan(method, workers=workers, simulated=simulated, progress=Progress())
+    plan = Plan(method, seed=seed, workers=workers, simulated=simulated, progress=Progress())
     if label is None:
         population = load_population(paths, reading)
         trained = train_on_claims(population, plan, [id_[:household_prefix] for id_ in population.ids])

@@ -11,11 +11,11 @@ from pathlib import Path
 import orjson
 import polars as pl
 
-from core.cost.attributes import AGE_NAMES, ID_NAMES
+from core.cost.attributes import AGE_NAMES, ID_NAMES, is_identifying
 from core.events import Member, Scalar
 from core.feeds.cells import NULL_WORDS, ROW, parse_numbers, settle_decimal_mark
 from core.feeds.headers import column_name
-from core.feeds.records import ReadOptions, Record, Refused, Skipped, accept
+from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped, accept
 from streams.feeds.opening import blaming
 from streams.feeds.table_files import scan_table
 
@@ -40,17 +40,18 @@ def read_attribute_table(path: Path, options: ReadOptions) -> Iterator[Record]:
     count = 0
     for numbers, columns in _scan(path, options, misfits.append):
         id_name = next((name for name in ID_NAMES if name in columns), None)
-        for number, values in zip(numbers, zip(*columns.values(), strict=True), strict=True):
-            attributes = {
-                name: value for name, value in zip(columns, values, strict=True) if value is not None
-            }
+        names = [name for name in columns if not is_identifying(name)]
+        if not count and (withheld := [name for name in columns if name != id_name and name not in names]):
+            yield Remark(f"columns not sent, since they identify a person: {', '.join(withheld)}")
+        for row, number in enumerate(numbers):
+            attributes = {name: value for name in names if (value := columns[name][row]) is not None}
             if all(
                 isinstance(value, str) and column_name(value) == name for name, value in attributes.items()
             ):
-                yield Skipped(f"row {number}", "blank rows and repeats of the header")
+                yield Skipped(f"row {number}", "rows with no attribute, and repeats of the header")
                 continue
             count += 1
-            patient_id = attributes.pop(id_name, None) if id_name else _derived_id(count, attributes)
+            patient_id = columns[id_name][row] if id_name else _derived_id(count, attributes)
             if patient_id is None:
                 yield Refused(f"row {number}", f"{id_name}: missing")
             else:
@@ -81,14 +82,10 @@ def _scan(
     """Chunks of row numbers and values. The decimal mark is settled first, for the whole file."""
     with blaming(path):
         chunks = scan_table(path, options, refuse=lambda refused: None)
-        measures = (cells for chunk in chunks for cells in chunk.drop(ROW) if not _is_id(cells.name))
+        measures = (cells for chunk in chunks for cells in chunk.drop(ROW) if not is_identifying(cells.name))
         options = replace(options, decimal_mark=options.decimal_mark or settle_decimal_mark(measures))
         for chunk in scan_table(path, options, refuse=refuse):
             yield chunk[ROW].to_list(), {cells.name: _values(cells, options) for cells in chunk.drop(ROW)}
-
-
-def _is_id(name: str) -> bool:
-    return name == "id" or name.endswith("_id")
 
 
 def _values(cells: pl.Series, options: ReadOptions) -> list[Scalar]:
@@ -96,7 +93,7 @@ def _values(cells: pl.Series, options: ReadOptions) -> list[Scalar]:
     spellings = cells.drop_nulls().unique()
     spellings = spellings.filter(~spellings.str.to_lowercase().is_in(_BLANKS))
     meaning: dict[str, Scalar] = {text: text for text in spellings.to_list()}
-    if not _is_id(cells.name):
+    if not is_identifying(cells.name):
         for text, number in zip(
             spellings.to_list(), parse_numbers(spellings, options).to_list(), strict=True
         ):

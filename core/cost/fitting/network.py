@@ -14,7 +14,8 @@ from core.cost.inputs import Floats, Positions
 
 _HIDDEN = 16
 _BATCH = 128
-_RATE, _LAST_RATE = 0.03, 0.003
+_RATE, _LAST_RATE = 0.03, 0.005
+_DECAY = 0.002
 _STEPS_A_CHECK, _PATIENCE, _MOST_CHECKS = 50, 15, 600
 _VALIDATION_SHARE = 0.15
 
@@ -47,14 +48,14 @@ def _select(scaled: Floats, target: Floats) -> Positions:
     return kept if len(kept) else np.arange(scaled.shape[1])
 
 
-def _forward(inputs: Floats, hidden: Floats, output: Floats) -> tuple[Floats, Floats]:
+def forward(inputs: Floats, hidden: Floats, output: Floats) -> tuple[Floats, Floats]:
     middle = sigmoid(inputs @ hidden[:-1] + hidden[-1])
     return middle, sigmoid(middle @ output[:-1] + output[-1])
 
 
 def gradients(inputs: Floats, target: Floats, hidden: Floats, output: Floats) -> list[Floats]:
     """Of half the mean squared error, by the hidden and the output weights."""
-    middle, answer = _forward(inputs, hidden, output)
+    middle, answer = forward(inputs, hidden, output)
     at_output = (answer - target) * answer * (1 - answer) / len(inputs)
     at_hidden = at_output @ output[:-1].T * middle * (1 - middle)
     return [
@@ -63,31 +64,48 @@ def gradients(inputs: Floats, target: Floats, hidden: Floats, output: Floats) ->
     ]
 
 
-def _backpropagate(inputs: Floats, target: Floats) -> list[Floats]:
-    """Adam, at a rate that halves whenever the error on rows set aside has stopped falling."""
-    random = np.random.default_rng(0)
-    aside, taught = np.split(random.permutation(len(inputs)), [int(_VALIDATION_SHARE * len(inputs))])
-    shapes = ((inputs.shape[1] + 1, _HIDDEN), (_HIDDEN + 1, 1))
-    weights = [random.normal(size=shape) / np.sqrt(shape[0]) for shape in shapes]
-    mean = np.clip(target.mean(), 1e-4, 1 - 1e-4)
-    weights[1][-1] = np.log(mean / (1 - mean)) - 0.5 * weights[1][:-1].sum()
-    moments = [np.zeros((2, *shape)) for shape in shapes]
+class _Learner:
+    """Backpropagation in small batches, with Adam's step sizes."""
 
-    best, least_error, waited, rate, step = weights, np.inf, 0, _RATE, 0
-    for _ in range(_MOST_CHECKS):
-        for batch in random.choice(taught, (_STEPS_A_CHECK, _BATCH)):
-            step += 1
-            slopes = gradients(inputs[batch], target[batch], *weights)
-            for layer, slope, (first, second) in zip(weights, slopes, moments, strict=True):
+    def __init__(self, inputs: Floats, target: Floats) -> None:
+        self._inputs, self._target = inputs, target
+        self._random = np.random.default_rng(0)
+        shapes = ((inputs.shape[1] + 1, _HIDDEN), (_HIDDEN + 1, 1))
+        self.weights = [self._random.normal(size=shape) / np.sqrt(shape[0]) for shape in shapes]
+        mean = np.clip(target.mean(), 1e-4, 1 - 1e-4)
+        self.weights[1][-1] = np.log(mean / (1 - mean)) - 0.5 * self.weights[1][:-1].sum()
+        self._moments = [np.zeros((2, *shape)) for shape in shapes]
+        self._steps = 0
+
+    def learn(self, rows: Positions, steps: int, rate: float) -> None:
+        for batch in self._random.choice(rows, (steps, _BATCH)):
+            self._steps += 1
+            unbiased_rate = rate * np.sqrt(1 - 0.999**self._steps) / (1 - 0.9**self._steps)
+            slopes = gradients(self._inputs[batch], self._target[batch], *self.weights)
+            for layer, slope, (first, second) in zip(self.weights, slopes, self._moments, strict=True):
+                slope[:-1] += _DECAY / len(rows) * layer[:-1]
                 first += 0.1 * (slope - first)
                 second += 0.001 * (slope**2 - second)
-                layer -= rate * first / (1 - 0.9**step) / (np.sqrt(second / (1 - 0.999**step)) + 1e-10)
-        error = float(np.mean((_forward(inputs[aside], *weights)[1] - target[aside]) ** 2))
-        waited += 1
-        if error < least_error:
-            best, least_error, waited = [layer.copy() for layer in weights], error, 0
-        elif waited == _PATIENCE:
+                layer -= unbiased_rate * first / (np.sqrt(second) + 1e-10)
+
+    def error(self, rows: Positions) -> float:
+        return float(np.mean((forward(self._inputs[rows], *self.weights)[1] - self._target[rows]) ** 2))
+
+
+def _backpropagate(inputs: Floats, target: Floats) -> list[Floats]:
+    """The rate halves whenever the error on rows set aside has stopped falling. Last, it learns those too."""
+    everyone = np.random.default_rng(0).permutation(len(inputs))
+    aside, taught = np.split(everyone, [int(_VALIDATION_SHARE * len(inputs))])
+    learner = _Learner(inputs, target)
+    least_error, waited, rate = np.inf, 0, _RATE
+    for _ in range(_MOST_CHECKS):
+        learner.learn(taught, _STEPS_A_CHECK, rate)
+        error = learner.error(aside)
+        least_error, waited = (error, 0) if error < least_error else (least_error, waited + 1)
+        if waited == _PATIENCE:
             rate, waited = rate / 2, 0
-            if rate < _LAST_RATE:
-                break
-    return best
+        if rate < _LAST_RATE:
+            break
+    for slower in (1, 4, 16):
+        learner.learn(everyone, _PATIENCE * _STEPS_A_CHECK, _LAST_RATE / slower)
+    return learner.weights
