@@ -63,6 +63,16 @@ def run_tool(main_class: str, *arguments: str, stdin: str = "") -> str:
     return _run([*_JAVA, main_class, *arguments], stdin)
 
 
+def lag_by_kafkas_tool(brokers: str, group: str) -> list[int]:
+    """Each partition's, in order, for a group that has committed on all partitions of one topic."""
+    printed = run_tool(CONSUMER_GROUPS_TOOL, "--bootstrap-server", brokers, "--describe", "--group", group)
+    header, *rows = (
+        line.split() for line in printed.splitlines() if line.startswith(("GROUP ", f"{group} "))
+    )
+    partition, lag = header.index("PARTITION"), header.index("LAG")
+    return [int(row[lag]) for row in sorted(rows, key=lambda row: int(row[partition]))]
+
+
 def _run(command: list[str], stdin: str = "") -> str:
     done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=4 * PATIENCE_SECONDS)
     if done.returncode:

@@ -4,7 +4,7 @@ import time
 import pytest
 from confluent_kafka import TopicPartition
 
-from deploy.local.kafka_server import CONSUMER_GROUPS_TOOL, run_tool
+from deploy.local.kafka_server import lag_by_kafkas_tool
 from streams.ops.lag import LagReader, PartitionLag, TopicLag
 from tests.ops.running import commit, eventually, note
 
@@ -28,17 +28,7 @@ def column(topic, name):
 
 
 def kafkas_own_lag(settings, topic):
-    printed = run_tool(
-        CONSUMER_GROUPS_TOOL,
-        "--bootstrap-server",
-        settings.brokers,
-        "--describe",
-        "--group",
-        settings.group(topic),
-    )
-    header, *rows = (line.split() for line in printed.splitlines() if line.startswith(("GROUP", "ops-")))
-    named = [dict(zip(header, row, strict=True)) for row in rows]
-    return [int(row["LAG"]) for row in sorted(named, key=lambda row: int(row["PARTITION"]))]
+    return lag_by_kafkas_tool(settings.brokers, settings.group(topic))
 
 
 def test_a_group_that_never_ran_has_the_whole_log_waiting(sender, lag, chartstream):
