@@ -48,7 +48,7 @@ def run() -> list[Row]:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}
         scorers = {
             name: stack.enter_context(
-                subprocess.Popen([python, "-m", "benchmarks.peers.tree_scorer", name, folder], **pipes)
+                subprocess.Popen([python, "-m", "benchmarks.trees_peers", name, folder], **pipes)
             )
             for name, python in pythons.items()
         }
