@@ -13,7 +13,6 @@ from core.kernel import inline_kernel, kernel
 from core.risk.code_table import CodeTable, stretch_of
 
 DAYS_A_YEAR: Final = 365.25
-MAX_LOOKBACK_WEEKS: Final = 260
 
 week_in_kernel = inline_kernel(week_of)
 

@@ -30,6 +30,7 @@ class Trained(NamedTuple):
     files: ModelFiles
     evidence: list[Evidence]
     """For each target, unless the plan has no report."""
+    warnings: list[str]
 
 
 def train_risk(histories: Histories, targets: Sequence[Target], plan: Plan) -> Trained:
@@ -52,9 +53,24 @@ def train_risk(histories: Histories, targets: Sequence[Target], plan: Plan) -> T
         trained = list(pool.map(train_one, range(len(targets))))
     files = _files(encoder, trained)
     card = _card(histories, encoder, trained, plan) | {"share_with_received_date": arrivals}
-    return Trained(
-        ModelFiles("risk", FORMAT, card, files), [each.evidence for each in trained if each.evidence]
-    )
+    evidence = [each.evidence for each in trained if each.evidence]
+    return Trained(ModelFiles("risk", FORMAT, card, files), evidence, _warnings(histories, encoder))
+
+
+def _warnings(histories: Histories, encoder: Encoder) -> list[str]:
+    """Of a code system that the data takes up only in its last horizon, as at the change to ICD-10."""
+    last = data_period(histories)[1] - min(target.horizon_days for target in encoder.targets)
+    stride = 1 + len(histories.service_day) // CHUNK
+    coded = stride * np.flatnonzero(histories.code_starts[1::stride] > histories.code_starts[:-1:stride])
+    systems = histories.codes[histories.code_starts[coded]] >> SYSTEM_SHIFT
+    early = histories.service_day[coded] <= last
+    return [
+        f"Nearly all {name} codes are too recent to have an outcome. The model reads them by disease group "
+        "alone, and these figures do not cover them: train again when they are a horizon old."
+        for system, name in enumerate(SYSTEMS)
+        if encoder.systems >> system & 1
+        and 20 * np.sum(early & (systems == system)) < np.sum(systems == system)
+    ]
 
 
 def make_encoder(histories: Histories, targets: Sequence[Target], plan: Plan) -> Encoder:
