@@ -40,6 +40,11 @@ def without_null_words(cells: pl.Series) -> pl.Series:
     return cells.set(words.fill_null(False), None) if words.any() else cells
 
 
+def without_point_zero(cells: pl.Series) -> pl.Series:
+    """A column of whole numbers with gaps is often saved as floats, and the id 17 as `17.0`."""
+    return cells.str.replace(r"^(\d+)\.0$", "$1") if cells.str.ends_with(".0").any() else cells
+
+
 def parse_dates(cells: pl.Series, options: ReadOptions, *, short_years: bool = True) -> pl.Series:
     """The day as written, with no shift of time zone; null where unreadable.
 
@@ -133,5 +138,7 @@ def settle_decimal_mark(columns: Iterable[pl.Series]) -> Literal[".", ","]:
 
 
 def _bare(cells: pl.Series) -> pl.Series:
-    plain = cells.str.replace_all(_DECORATION, "").str.replace("\u2212", "-", literal=True)
+    plain = (
+        cells.str.normalize("NFKC").str.replace_all(_DECORATION, "").str.replace("\u2212", "-", literal=True)
+    )
     return plain.str.replace(r"^\((.*)\)$|^(.*)-$", "-${1}${2}")

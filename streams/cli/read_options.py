@@ -39,6 +39,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "type": _choice("none", "charged", "both"),
         "help": "The amounts that a table repeats on each line of a claim.",
     },
+    "negatives-reverse": {"is_flag": True, "help": "Read each negative payment in a table as a reversal."},
     "mapping": {"type": _FILE, "help": "A TOML file that names a table's columns and words."},
     "id-map": {"type": _FILE, "help": "A table of two columns: a feed's patient id, and the id to use."},
     "own-issuer": {

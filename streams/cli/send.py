@@ -16,7 +16,6 @@ from core.feeds.records import ReadOptions
 from streams.cli.connection import connection_options
 from streams.cli.read_options import read_options
 from streams.feeds.finding import Source
-from streams.feeds.opening import printable
 from streams.feeds.reading import Messages, Totals, read_messages
 from streams.feeds.rejects import Rejects
 from streams.feeds.watching import DropFolder
@@ -119,7 +118,7 @@ def _report(totals: Totals, refusals: Rejects) -> None:
     else:
         click.echo(f"Error: nothing to send: {totals.why_nothing()}", err=True)
     if totals.refused > (not totals.events):
-        click.echo(f"Refused records are listed in {printable(str(refusals.path))}", err=True)
+        click.echo(refusals.where(), err=True)
 
 
 def _watch(folder: DropFolder, send: Callable[[Sequence[Source]], Totals]) -> None:

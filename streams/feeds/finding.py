@@ -131,6 +131,8 @@ def _is_delimited(text: str) -> bool:
 
 
 def _identify_table(source: Source, options: ReadOptions, prefer_claims: bool) -> str | Layout | Skipped:
+    if options.table_kind == "attributes":
+        return "attributes"
     columns = table_columns(source.path, options)
     layout = find_layout(columns, options, prefer_claims=prefer_claims)
     if layout:
@@ -138,7 +140,7 @@ def _identify_table(source: Source, options: ReadOptions, prefer_claims: bool) -
     # With dates it may be claims under names that we do not know, and must not pass for anything else.
     first = next(scan_table(source.path, options, refuse=lambda refused: None), None)
     if first is None or not _has_dates(first):
-        if is_attribute_table(columns):
+        if is_attribute_table(columns) and {"claim_id", "note_id", "txn"}.isdisjoint(columns):
             return "attributes"
         if source.folder:
             return Skipped(WHOLE_FILE, "tables that hold no claims, members, visits or notes")

@@ -23,7 +23,7 @@ _MAX_MAPPING_CHARACTERS = 1_000_000
 class _MappingFile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    kind: Literal["claims", "members", "visits", "notes"] | None = None
+    kind: Literal["claims", "members", "visits", "notes", "attributes"] | None = None
     columns: dict[str, str | list[str]] = {}
     values: dict[str, dict[str, str]] = {}
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Self, TextIO
 
@@ -23,6 +24,7 @@ class Rejects:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.failure: str | None = None
         self._file: TextIO | None = None
         if path.is_file() and path.stat().st_size:
             with path.open(errors="replace") as existing:
@@ -34,13 +36,28 @@ class Rejects:
 
     def __exit__(self, *error: object) -> None:
         if self._file:
-            self._file.close()
+            with suppress(OSError):
+                self._file.close()
 
     def write(self, file: str, refused: Refused) -> None:
-        if self._file is None:
-            self._file = self._open()
+        """A file that cannot be written is given up, with a `failure`: the sound records must still go."""
+        if self.failure:
+            return
+        try:
+            self._write(self._file or self._open(), file, refused)
+        except OSError as error:
+            self.failure = f"{printable(str(self.path))}: {error.strerror}"
+
+    def where(self) -> str:
+        """A line for the user."""
+        if self.failure:
+            return f"Refused records could not be listed in {self.failure}"
+        return f"Refused records are listed in {printable(str(self.path))}"
+
+    def _write(self, rejects: TextIO, file: str, refused: Refused) -> None:
+        self._file = rejects
         cells = (file, refused.position, refused.reason, refused.excerpt[:_EXCERPT_CHARACTERS])
-        writer = csv.writer(self._file, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        writer = csv.writer(rejects, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow(sheet_text(printable(cell)) for cell in cells)
 
     def _open(self) -> TextIO:

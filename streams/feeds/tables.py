@@ -8,8 +8,8 @@ from typing import NamedTuple
 import polars as pl
 
 from core.feeds import cells
-from core.feeds.records import ReadOptions, Refused
-from core.feeds.tables.chunk import FILE, Chunk, Found
+from core.feeds.records import ReadOptions, Refused, Skipped
+from core.feeds.tables.chunk import FILE, Chunk, Found, is_footer
 from core.feeds.tables.claim_ids import fill_patients
 from core.feeds.tables.claim_rows import read_claim_rows
 from core.feeds.tables.claims import assemble_claims
@@ -90,6 +90,9 @@ def _rows_of(
         report((number, refused))
 
     for text in joined(scan_table(path, options, wanted, refuse, untrimmed=layout.columns_of("text"))):
+        if len(footers := text[cells.ROW].filter(footer := is_footer(text))):
+            report((number, Skipped(f"row {footers[0]}", "rows of totals, and footers", len(footers))))
+            text = text.filter(~footer)
         # One spelling holds for the whole file, and what settles it may come at the end.
         if not options.date_order and any(cells.needs_date_order(text[name]) for name in dates):
             options = replace(options, date_order=cells.settle_date_order(whole(dates)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from core.feeds.cells import ROW, parse_dates, parse_numbers, without_null_words
+from core.feeds.cells import ROW, parse_dates, parse_numbers, without_null_words, without_point_zero
 from core.feeds.identity import Identities, is_written_as_ssn, plain_name
 from core.feeds.records import ReadOptions, Refused, Remark, Skipped
 from core.feeds.tables.layout import Layout
@@ -68,6 +68,10 @@ class Chunk:
             return pl.DataFrame(columns).select(pl.coalesce(pl.all())).to_series()
         return columns[0] if columns else self.nothing(pl.String)
 
+    def code(self, field: str) -> pl.Series:
+        """Text that is usually digits."""
+        return without_point_zero(self.text(field))
+
     def id(self, field: str) -> pl.Series:
         """The field's columns, joined. Names, birth dates and social security numbers are hashed."""
         columns = self.layout.columns_of(field, *(["dependant"] if field == "patient_id" else []))
@@ -83,7 +87,7 @@ class Chunk:
         return joined
 
     def _id_part(self, column: str, field: str) -> pl.Series:
-        cells = without_null_words(self.cells[column])
+        cells = without_point_zero(without_null_words(self.cells[column]))
         rounded = cells.str.contains(r"^\d[.,]\d+[eE]\+\d\d$")
         self.refuse(rounded, f"{field}: rounded by a spreadsheet, like 1.2E+15; export the column as text")
         if field != "patient_id":
@@ -121,7 +125,9 @@ class Chunk:
         # Warehouses write the year 1 or 0000-00-00 for no date.
         blank = (dates.dt.year() < _FIRST_YEAR).fill_null(False) | cells.str.contains(r"^[0/.-]+$")
         wanted = "a date with a four-digit year" if birth else "a date"
-        self.refuse(cells.is_not_null() & dates.is_null() & ~blank, f"{field}: not {wanted}")
+        # A stamp only orders versions, and is not worth a record.
+        note = self.remark if field == "stamp" else self.refuse
+        note(cells.is_not_null() & dates.is_null() & ~blank, f"{field}: not {wanted}")
         return dates.set(blank.fill_null(False), None) if blank.any() else dates
 
     def amount(self, field: str) -> pl.Series:
@@ -160,6 +166,18 @@ class Chunk:
         """The fields, beside each row's place and fault."""
         frame = pl.DataFrame({**fields, ROW: self.cells[ROW], FAULT: self._faults})
         return frame.with_columns(pl.lit(self._file, pl.Int64).alias(FILE))
+
+
+def is_footer(cells: pl.DataFrame) -> pl.Series:
+    """Whether each row is a line of totals, or a lone phrase in a table of several columns."""
+    first = cells.to_series()
+    totals = first.str.contains(r"(?i)^(grand |sub-?)?(totals?|sum)\s*:?$").fill_null(False)
+    phrase = first.str.contains(r"^\W|\s").fill_null(False)
+    if cells.width <= 3 or not phrase.any():
+        return totals
+    return totals | (
+        phrase & cells.select(pl.all_horizontal(pl.exclude(first.name, ROW).is_null())).to_series()
+    )
 
 
 def refusals(rows: pl.DataFrame) -> Iterator[Found]:

@@ -26,18 +26,18 @@ def read_claim_rows(chunk: Chunk) -> pl.DataFrame:
         chunk.refuse(patient_id.is_null(), "patient_id: empty")
     else:
         chunk.refuse(claim_id.is_null(), "claim_id: empty")
-    bill_type = chunk.text("bill_type").str.replace(r"^0(...)$", "$1")
+    bill_type = chunk.code("bill_type").str.replace(r"^0(...)$", "$1")
     paid, charged = (
         chunk.amount(field if layout.has(field) else f"total_{field}") for field in ("paid", "charged")
     )
     status = _status(chunk, bill_type)
-    denied = _denied(chunk)
+    denied, form = _denied(chunk), chunk.word("claim_type", words.FORMS)
     chunk.remark(denied, "denied rows: their diagnoses count, and their payment is 0")
     rows = chunk.rows(
         patient_id=patient_id,
         claim_id=claim_id,
         original_claim_id=chunk.id("original_claim_id"),
-        line=chunk.text("line").str.strip_chars_start("0"),
+        line=chunk.code("line").str.strip_chars_start("0"),
         version=chunk.whole_number("version"),
         status=status,
         service_date=service_date,
@@ -45,20 +45,22 @@ def read_claim_rows(chunk: Chunk) -> pl.DataFrame:
         stamp=chunk.date("stamp"),
         **stated_codes(chunk),
         setting=_setting(chunk, bill_type),
-        form=chunk.word("claim_type", words.FORMS),
+        form=form.set(form.is_null() & bill_type.is_not_null(), "institutional"),
         paid=paid.set(denied, 0.0),
         charged=charged,
         sex=chunk.known_word("sex", words.SEXES),
         birth_date=chunk.date("birth_date"),
-        billing_provider=chunk.text("billing_provider"),
-        provider=chunk.text("provider"),
-        procedure=chunk.text("procedure"),
+        billing_provider=chunk.code("billing_provider"),
+        provider=chunk.code("provider"),
+        procedure=chunk.code("procedure"),
         digest=_digest(chunk),
     )
     # A reversal is marked as one, or takes back its charge. Its amounts are negative from here on.
     reversal = (pl.col("status") == "reversal") | (
         (pl.col("charged") < 0) & (pl.col("paid").fill_null(0) <= 0)
     )
+    if chunk.options.negatives_reverse:
+        reversal |= pl.col("paid") < 0
     reversal = reversal.fill_null(False) & (pl.col("status") != "void")
     return rows.with_columns(
         pl.when(reversal).then(-pl.col("paid", "charged").abs()).otherwise(pl.col("paid", "charged")),
@@ -96,8 +98,8 @@ def _status(chunk: Chunk, bill_type: pl.Series) -> pl.Series:
 def _denied(chunk: Chunk) -> pl.Series:
     denied = (
         (chunk.word("status", words.STATUSES) == "denied")
-        | ~chunk.text("denial_code").str.contains(_NO_DENIAL)
-        | ~chunk.text("carrier_payment_code").str.contains(_CARRIER_PAID)
+        | ~chunk.code("denial_code").str.contains(_NO_DENIAL)
+        | ~chunk.code("carrier_payment_code").str.contains(_CARRIER_PAID)
     )
     return denied.fill_null(False)
 
@@ -112,13 +114,13 @@ def _setting(chunk: Chunk, bill_type: pl.Series) -> pl.Series:
     if not chunk.layout.has("bill_type", "place_of_service", "claim_type"):
         return stated
     billed = lookup(bill_type.str.head(2), SETTING_OF_BILL)
-    emergency = (billed == "outpatient") & chunk.text("revenue_code").str.zfill(4).is_in(
+    emergency = (billed == "outpatient") & chunk.code("revenue_code").str.zfill(4).is_in(
         EMERGENCY_REVENUE_CODES
     )
     signs = {
         "stated": stated,
         "billed": billed.set(emergency.fill_null(False), "emergency"),
-        "place": lookup(chunk.text("place_of_service").str.zfill(2), SETTING_OF_PLACE),
+        "place": lookup(chunk.code("place_of_service").str.zfill(2), SETTING_OF_PLACE),
         "type": chunk.word("claim_type", words.CLAIM_SETTINGS),
     }
     return pl.DataFrame(signs).select(pl.coalesce(pl.all())).to_series()

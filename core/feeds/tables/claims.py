@@ -22,18 +22,19 @@ from core.feeds.tables.chunk import (
     takings,
 )
 from core.feeds.tables.claim_ids import derive_claim_ids, follow_originals, part_providers
+from core.feeds.tables.claim_versions import VOID, number_versions, without_void_lines
 from core.feeds.tables.codes import gather_codes
-from core.feeds.tables.events import CLAIM_SCHEMA, RANK, VOID_RANK, version_of
+from core.feeds.tables.events import CLAIM_SCHEMA, VOID_RANK, version_of
 from core.feeds.tables.reversals import NEGATIVE, cancel_claims, cancel_lines, join_undone_versions
 
-_VOID = pl.col("status") == "void"
 _SETTINGS_BY_WEIGHT = pl.Enum(["other", "pharmacy", "office", "outpatient", "emergency", "inpatient"])
 
 
 def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]:
     """Takes rows in the order of their files. Accounts for each, and gives each version of a claim once."""
     rows = yield from derive_claim_ids(refuse_shared_ids(rows))
-    rows = join_undone_versions(_number_claims(follow_originals(part_providers(rows))))
+    rows = yield from without_void_lines(part_providers(rows))
+    rows = join_undone_versions(number_versions(follow_originals(rows)))
     rows = yield from _without_faulty_claims(rows, options)
     rows = yield from _without_repeats(rows)
     rows = cancel_lines(rows)
@@ -55,28 +56,13 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
     yield 0, Batch("claim", events)
 
 
-def _number_claims(rows: pl.DataFrame) -> pl.DataFrame:
-    """`claim` is the same for the rows of one version of one claim, and grows with its first row."""
-    rows = rows.with_row_index("index").with_columns(rank=RANK)
-    # Successive replacements differ by their dates or ids; an original's lines may be paid on any day.
-    turn = pl.when(pl.col("rank") > 0).then("stamp").alias("turn")
-    first = pl.col("index").first().over("patient_id", "claim_id", "version", "rank", "depth", turn)
-    rows = rows.with_columns(claim=first)
-    if rows["codes_only"].any() and not rows["codes_only"].all():
-        # A table of diagnoses says nothing of versions, so its rows go with the claim's last.
-        last = pl.col("claim").filter(~pl.col("codes_only") & ~_VOID).max().over("patient_id", "claim_id")
-        follows = pl.col("codes_only") & pl.col("version").is_null() & (pl.col("rank") == 0)
-        rows = rows.with_columns(claim=pl.coalesce(pl.when(follows).then(last), "claim"))
-    return rows
-
-
 def _without_faulty_claims(rows: pl.DataFrame, options: ReadOptions) -> Generator[Found, None, pl.DataFrame]:
     """One bad line refuses its whole claim, since the rest would pass for all of it."""
     day = pl.col("service_date")
     rows = rows.with_columns(day.max().over("claim"))
-    rows = rows.with_columns(add_fault(day.is_null() & ~_VOID & ~pl.col("reversal"), "service_date: empty"))
+    rows = rows.with_columns(add_fault(day.is_null() & ~VOID & ~pl.col("reversal"), "service_date: empty"))
     if options.last_service_date:
-        rows = rows.with_columns(add_fault((day > options.last_service_date) & ~_VOID, FUTURE_SERVICE_DATE))
+        rows = rows.with_columns(add_fault((day > options.last_service_date) & ~VOID, FUTURE_SERVICE_DATE))
     if rows[FAULT].null_count() == len(rows):
         return rows
     tainted = pl.col(FAULT).is_not_null().any().over("claim")

@@ -84,6 +84,8 @@ def _mirrored_claims(claims: pl.DataFrame) -> Generator[Found, None, pl.Series]:
         "reversals with no original in these files: each voids its own id",
     )
     yield from remarks(
-        claims, unmatched & ~pl.col("reversal"), "negative payments that mirror no claim in these files, kept"
+        claims,
+        unmatched & ~pl.col("reversal"),
+        "negative payments that mirror no claim in these files, kept as claims; see --negatives-reverse",
     )
     return claims.filter("paired")["claim"]

@@ -42,6 +42,7 @@ def read_visit_rows(chunk: Chunk) -> pl.DataFrame:
         chunk.remark(setting.is_null(), "rows of visits with no setting, read as opd; see --visit-setting")
     lived = ((_as_number(day) - _as_number(chunk.date("birth_date"))) // 10_000).cast(pl.Float64)
     stated_age = parse_numbers(chunk.text("age"), chunk.options)
+    chunk.remark(chunk.text("age").is_not_null() & stated_age.is_null(), "ages left out that are no number")
     numbered = len(chunk.layout.columns_of("codes")) > 1
     dx_type = chunk.whole_number("dx_type")
     chunk.refuse(dx_type > _LAST_DX_TYPE, f"dx_type: over {_LAST_DX_TYPE}")

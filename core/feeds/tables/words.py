@@ -1,11 +1,12 @@
 """The words and codes that tables use for a sex, a setting, a status or a code system."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 
 def plain_word(text: str) -> str:
-    return re.sub(r"[\W_]+", "", text.lower().removesuffix(".0"))
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).lower().removesuffix(".0"))
 
 
 def _meanings(spellings: Mapping[str, str]) -> dict[str, str]:

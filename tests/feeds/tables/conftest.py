@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from core.decoding import event_adapter
+from core.events import routing_key
 from streams.feeds.option_files import load_mapping
 from streams.feeds.reading import ReadOptions, Totals, read_messages
 
@@ -51,9 +53,12 @@ def read(tmp_path_factory):
             options = load_mapping(write(folder / "mapping.toml", mapping), options)
         refused = []
         totals = Totals(lambda file, refusal: refused.append(refusal[:2]))
-        events = [
-            json.loads(value) for chunk in read_messages(paths, options, totals) for value in chunk.values
-        ]
+        events = []
+        for chunk in read_messages(paths, options, totals):
+            for key, value in zip(chunk.keys, chunk.values, strict=True):
+                # Tables never pass through the contract on their way, so every test holds them to it.
+                assert key == routing_key(event_adapter(chunk.topic).validate_json(value)).encode()
+                events.append(json.loads(value))
         return Reading(events, totals, refused)
 
     return read

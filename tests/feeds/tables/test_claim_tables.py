@@ -134,6 +134,10 @@ ONLY_WITH_THE_ORIGINAL = {
     "negative row with no codes": (["c9,,p,2024-01-01,,-100,\n"], []),
     "partial refund": (["c2,c1,p,2024-01-01,E119,-20,\n"], [(["E119"], 80)]),
     "reversed and billed again": (["c1,,p,2024-01-01,E119,-100,\n", ORIGINAL], [(["E119"], 100)]),
+    "two replacements": (
+        ["c1,,p,2024-01-01,I10,80,replacement\n", "c1,,p,2024-01-01,J45,70,replacement\n"],
+        [(["J45"], 70)],
+    ),
     "chain": (["c2,c1,p,2024-01-01,I10,80,\n", "c3,c2,p,2024-01-01,J45,70,\n"], [(["J45"], 70)]),
     "reversed replacement": (["c2,c1,p,2024-01-01,I10,80,\n", "c3,c2,p,2024-01-01,I10,-80,\n"], []),
 }
@@ -155,6 +159,24 @@ def test_a_correction_lands_on_an_original_read_with_it(read, rows, left):
     assert read(HEADER + ORIGINAL + "".join(rows)).live("codes", "paid") == left
     assert read(HEADER + "".join(rows) + ORIGINAL).live("codes", "paid") == left
     assert read(HEADER + ORIGINAL, HEADER + "".join(rows)).live("codes", "paid") == left
+
+
+def test_a_negative_payment_sent_apart_reverses_on_request(read):
+    negative = HEADER + ORIGINAL.replace("100", "-100")
+    assert "--negatives-reverse" in read(negative).totals.summary()
+    assert (read(HEADER + ORIGINAL) + read(negative, negatives_reverse=True)).live("paid") == []
+
+
+def test_lines_may_be_void_or_paid_on_their_own_days(read):
+    table = """
+        claim_id,line,patient_id,service_date,paid,paid_date,status
+        a,1,p,2024-01-01,10,2024-02-01,adjusted
+        a,2,p,2024-01-01,20,2024-02-08,adjusted
+        a,3,p,2024-01-01,40,,void
+        b,1,p,2024-01-01,10,2024-02-01,paid
+        b,1,p,2024-01-01,10,,void
+        """
+    assert read(table).live("claim_id", "paid") == [("a", 30)]
 
 
 def test_a_medicare_cancellation_undoes_its_claim_and_a_denial_pays_nothing(read):

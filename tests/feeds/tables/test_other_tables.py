@@ -84,6 +84,14 @@ def test_the_rows_of_a_visit_make_one_event(read):
     assert reading.totals.accepted == 3
 
 
+def test_a_visit_or_note_too_large_for_kafka_is_refused_alone(read):
+    reports = "".join(f"1,{number}{'x' * 150_000}\n" for number in range(8))
+    visits = read("txn,report\n" + reports + "2,clear\n")
+    assert ([visit["txn"] for visit in visits.events], visits.totals.refused) == (["2"], 8)
+    notes = read(f"note_id,text\n1,{'x' * 200_001}\n2,clear\n")
+    assert [note["note_id"] for note in notes.events] == ["2"]
+
+
 def test_a_note_keeps_its_text_and_its_lines_are_joined_in_order(read):
     whole = read('note_id,patient_id,text\nn1,p,"  HPI: cough, ""dry""\n\nPLAN: rest"\nn2,p,\n')
     assert [note["text"] for note in whole.events] == ['  HPI: cough, "dry"\n\nPLAN: rest']

@@ -63,6 +63,13 @@ def test_refusals_set_the_status_and_go_to_a_private_file_that_no_spreadsheet_ru
     assert first["excerpt"] == "'=cmd|SECRET;'=1+1?[2J"
 
 
+def test_sound_records_are_sent_though_the_rejects_file_cannot_be_written(file):
+    table = file("claims.csv", TABLE + "c3,p,soon,,1\n")
+    status, events, message = dry_run(table, "--rejects", table / "rejects.csv")
+    assert (status, len(events)) == (3, 2)
+    assert "could not be listed" in message
+
+
 def test_another_file_is_never_taken_for_the_rejects_file(file):
     table = file("claims.csv", TABLE)
     assert dry_run(table, "--rejects", table)[0] == 1

@@ -31,6 +31,8 @@ SAVED = {
     "declared separator": "sep=;\n" + CLEAN.replace(",", ";"),
     "title": "Claims, January\nExported:,2024-02-01,,,\n\n" + CLEAN,
     "title over semicolons": "Claims, January\n" + CLEAN.replace(",", ";"),
+    "totals and a footer": CLEAN + "Total,,,,1244.5\n(2 rows)\n",
+    "ids as floats": CLEAN.replace(",07,", ",07.0,"),
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n"),
     "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
