@@ -14,15 +14,20 @@ from core.coding.examples import chunks
 FEWEST_TO_JUDGE = 5
 """Training visits with a code, short of which only a report that names it can support it."""
 _NO_OPINION = 0.5
+_OUTDONE_BY = 5
 _DISPROVING_RULES = ("unknown", "sex", "age")
 
 
 class Standing(NamedTuple):
-    """`features` are None for a code of which the model knows nothing."""
+    """`features` are None for a code of which the model knows nothing.
+
+    A code is `outdone` if the likelier sibling is probable in itself, and far more so than the code.
+    """
 
     features: list[float] | None
     can_judge: bool
     likelier: str | None
+    outdone: bool = False
 
 
 def standings(coder: Coder, cases: Sequence[Case], only: Sequence[str] = ()) -> list[dict[str, Standing]]:
@@ -74,7 +79,8 @@ def _in_family(
             math.log(category_share),
         )
         likelier = max(allowed, key=chances.__getitem__, default=None)
-        yield recorded, Standing(features, count >= FEWEST_TO_JUDGE or code in named, likelier)
+        outdone = chances.get(likelier or "", 0) > max(0.5, _OUTDONE_BY * chances[code])
+        yield recorded, Standing(features, count >= FEWEST_TO_JUDGE or code in named, likelier, outdone)
 
 
 def _features(lift: float, within: float, usual_within: float, category: float) -> list[float]:
@@ -110,7 +116,7 @@ def verdict_on(coder: Coder, case: Case, code: str, standing: Standing) -> dict[
         verdict, reason = "no_evidence", "the visit holds nothing yet to judge it by"
     elif not standing.can_judge or not head.support_weights:
         verdict, reason = "too_rare", "too few training visits had this code to judge it"
-    elif support >= head.doubt_below:
+    elif support >= head.doubt_below and not standing.outdone:
         verdict, reason = "supported", "the record fits this code"
     else:
         verdict, reason, likelier = "doubtful", "little in the record points to this code", standing.likelier

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from core.coding.expiry import DIRECTORY, ExpiryQueue
 from core.coding.visit_record import VisitRecord
 from core.erasure import ERASED, Owners, Pseudonyms
-from core.events import Visit, routing_key
+from core.events import MAX_CODES, MAX_ITEMS, Visit, routing_key
 from core.states import States
 
 VISIT_PREFIX = b"v"
+MOST_ITEMS = 3 * MAX_ITEMS
 
 
 def state_key(pseudonyms: Pseudonyms, key: str) -> bytes:
@@ -61,6 +62,17 @@ class OpenVisits:
             if (visit := self._load(key)) and visit.owner == pseudonym:
                 self._block(key)
                 yield name
+
+    def overflows(self, part: Visit) -> bool:
+        """Whether the part would take the visit past the limits, which keep each revision quick."""
+        held = self._load(self._keys[routing_key(part)])
+        arriving = len(part.drugs) + len(part.labs) + len(part.radiology) + len(part.registration)
+        size = (held.size if held else 0) + arriving
+        if size <= MOST_ITEMS and not (held and len(held.items) + len(part.diagnoses) > MAX_CODES):
+            return False
+        trial = VisitRecord.unpack(held.pack()) if held else VisitRecord("")
+        trial.add(part)
+        return trial.size > MOST_ITEMS or len(trial.recorded()) > MAX_CODES
 
     def add(self, part: Visit, day: int) -> VisitRecord | None:
         """The visit, if the part is its first or changes it. It is good until the next call."""

@@ -10,11 +10,11 @@ from core.coding import drift
 from core.coding.checks import check
 from core.coding.coder import VISITS_AT_ONCE, Case, Coder
 from core.coding.model import CodingModel
-from core.coding.open_visits import VISIT_PREFIX, OpenVisits, state_key
+from core.coding.open_visits import MOST_ITEMS, VISIT_PREFIX, OpenVisits, state_key
 from core.coding.suggestions import suggest
 from core.coding.visit_record import VisitRecord
 from core.erasure import ERASED, Pseudonyms
-from core.events import Forget, Visit, routing_key
+from core.events import MAX_CODES, Forget, Visit, routing_key
 from core.model_files import ModelFiles
 from core.states import States
 from core.step import Batch, Outcome, Step
@@ -64,6 +64,8 @@ class CodingStep(Step[Visit | Forget]):
                 outcome.counts["blocked"] += 1
                 if visits.erase_visit(event):
                     waiting.append(_Revision(routing_key(event), sequence, "erased"))
+            elif visits.overflows(event):
+                outcome.refused[sequence] = f"visit: more than {MOST_ITEMS:,} items or {MAX_CODES} codes"
             else:
                 day = timestamp // _MILLISECONDS_A_DAY
                 visit = visits.add(event, day)

@@ -84,6 +84,11 @@ class VisitRecord:
         self.items = {k: v for k, v in self.items.items() if k[0] == DIAGNOSIS or not v[1]}
 
     @property
+    def size(self) -> int:
+        """Fields and items, voids included."""
+        return len(self.registration) + sum([len(rows) or 1 for _, rows in self.items.values()])
+
+    @property
     def is_void(self) -> bool:
         return self.voided_at >= max(self.active_at, 0)
 

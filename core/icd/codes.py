@@ -13,7 +13,7 @@ WHO = "icd-10"
 CATEGORY_LENGTH = 3
 
 _ICD10_SHAPE = re.compile(r"[A-Z]\d[0-9A-Z]{1,6}")
-_ICD9_SHAPE = re.compile(r"\d{3,5}|V\d{2,4}|E\d{3,4}")
+_ICD9_SHAPE = re.compile(r"\d{3,5}|V\d{2,4}|E[089]\d{2,3}")
 # WHO prints a dagger or an asterisk after paired codes, and a dash for a missing last character.
 _MARKS = str.maketrans("", "", ". \t\xa0-*+†")
 

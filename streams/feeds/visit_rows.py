@@ -6,7 +6,7 @@ import polars as pl
 
 from core.coding.findings import ITEM_COLUMNS
 from core.coding.visit_record import DRUG, LAB, RADIOLOGY
-from core.feeds.cells import ROW, parse_dates, parse_numbers, without_null_words
+from core.feeds.cells import ROW, parse_dates, parse_numbers, without_null_words, without_point_zero
 from core.feeds.records import ReadOptions
 
 REGISTRATION, DIAGNOSES = "registration", "diagnoses"
@@ -61,7 +61,7 @@ def clean_rows(rows: pl.DataFrame, kind: str, options: ReadOptions) -> pl.DataFr
         "txn: empty": rows["txn"].is_null(),
         "setting: should be opd or ipd": settings.is_null() & rows["setting"].is_not_null(),
     }
-    cleaned = [settings, rows["txn"].str.replace(r"^(\d+)\.0$", "$1")]
+    cleaned = [settings, without_point_zero(rows["txn"])]
     cleaned += [rows[name].fill_null(value) for name, value in _DEFAULTS.items() if name in rows]
     if "status" in rows.columns:
         withdrawn = dict.fromkeys(_WITHDRAWN, "void")

@@ -20,6 +20,7 @@ import polars as pl
 from core.errors import UserError
 from core.events import Visit
 from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped, accept
+from core.feeds.tables.chunk import is_footer
 from streams.feeds.opening import blaming
 from streams.feeds.table_files import ROW, scan_table, table_columns
 from streams.feeds.visit_rows import COLUMNS, DIAGNOSES, FAULT, REGISTRATION, clean_rows, our_names
@@ -80,10 +81,13 @@ def _load(file: Path, options: ReadOptions, database: sqlite3.Connection) -> Ite
     unstated = "ipd" if name in _INPATIENT else _EITHER if name == "dx" else None
     misfits: list[Refused] = []
     for chunk in scan_table(file, options, names, misfits.append):
+        footers = is_footer(chunk)
+        if footers.any():
+            yield Skipped(file.name, "a line of totals, or a footer", int(footers.sum()))
         with blaming(file):
-            rows = clean_rows(chunk.rename(names), kind, options)
+            rows = clean_rows(chunk.filter(~footers).rename(names), kind, options)
         misfits += [Refused(f"row {n}", fault) for n, fault in rows.select(ROW, FAULT).drop_nulls().rows()]
-        yield from (Refused(f"{file.name} {position}", reason) for position, reason in misfits)
+        yield from (each._replace(position=f"{file.name} {each.position}") for each in misfits)
         misfits.clear()
         rows = rows.filter(pl.col(FAULT).is_null()).with_columns(
             pl.col("setting").fill_null(pl.lit(unstated))
@@ -93,7 +97,7 @@ def _load(file: Path, options: ReadOptions, database: sqlite3.Connection) -> Ite
         for part in dict.fromkeys([kind, DIAGNOSES]):
             pieces = _pieces(rows, part, file.name, own_table=part == kind)
             database.executemany("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", pieces)
-    yield from (Refused(f"{file.name} {position}", reason) for position, reason in misfits)
+    yield from (each._replace(position=f"{file.name} {each.position}") for each in misfits)
 
 
 def _pieces(rows: pl.DataFrame, kind: str, file: str, own_table: bool) -> Iterator[tuple[Any, ...]]:

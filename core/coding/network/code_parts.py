@@ -12,7 +12,7 @@ from core.coding.visit_record import DIAGNOSIS
 from core.coding.vocabulary import Vocabulary
 from core.icd.catalogue import Catalogue, lineage
 
-_WORDS_WEIGHT = 1.0
+_WORDS_WEIGHT = _HEADING_WEIGHT = 0.7
 
 
 def code_table(vocabulary: Vocabulary, catalogue: Catalogue, shared: bool) -> tuple[CodeTable, list[str]]:
@@ -24,7 +24,9 @@ def code_table(vocabulary: Vocabulary, catalogue: Catalogue, shared: bool) -> tu
     for code, title in zip(vocabulary.codes, words, strict=True):
         weighted = {f"={code}": 1.0}
         if shared:
-            weighted |= dict.fromkeys([*lineage(code)[1:][-2:], code[:3], code[:2], code[:1]], 0.7)
+            weighted |= dict.fromkeys(
+                [*lineage(code)[1:][-2:], code[:3], code[:2], code[:1]], _HEADING_WEIGHT
+            )
             common = sorted(word for word in title if uses[word] > 1)
             weighted |= {f" {word}": _WORDS_WEIGHT * len(common) ** -0.5 for word in common}
         parts += [numbers.setdefault(name, len(numbers)) for name in weighted]

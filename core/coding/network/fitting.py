@@ -10,12 +10,23 @@ from core.coding.network.learning import Recipe, Weights, fresh_weights, learn
 from core.coding.scorer import Arrays
 from core.coding.training.course import Course
 
-_VISITS_SHOWN = 1_500_000
+_VISITS_SHOWN = 900_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
 _FEWEST_STEPS_AN_EPOCH = 16
-_SMALL = Recipe(hidden=128, narrow=48, epochs=6, batch=128, hidden_dropout=0.1, feature_dropout=0.1)
+_SMALL = Recipe(
+    hidden=128,
+    narrow=48,
+    epochs=14,
+    batch=64,
+    hidden_dropout=0.1,
+    input_rate=0.01,
+    output_rate=0.007,
+    middle_rate=0.003,
+)
 # Going on from a fitted network is gentle, so that it does not forget what it is not shown again.
 _GOING_ON_PACE = 0.3
+# What is new to it has only those few steps in which to catch up.
+_NEWCOMER_PACE = 5.0
 _GOING_ON_EPOCHS = 3
 _REVISED_FOR_EACH_NEW = 10
 
@@ -37,7 +48,7 @@ def fit_network(course: Course) -> Arrays:
         revised = random.permutation(course.revision)[: _REVISED_FOR_EACH_NEW * len(lessons)]
         lessons = lessons.only(np.concatenate([revised, lessons.positions, lessons.positions]))
     recipe = replace(recipe, batch=int(np.clip(len(lessons) // _FEWEST_STEPS_AN_EPOCH, 1, recipe.batch)))
-    learn(weights, lessons, table, recipe, random, course.progress, _GOING_ON_PACE if course.earlier else 1.0)
+    learn(weights, lessons, table, recipe, random, course.progress)
     return {
         "inputs": weights.inputs.astype(np.float16),
         "middle": weights.middle,
@@ -49,7 +60,10 @@ def fit_network(course: Course) -> Arrays:
 
 def _carry_over(earlier: Arrays, weights: Weights, part_names: list[str]) -> None:
     weights.inputs[: len(earlier["inputs"])] = earlier["inputs"]
+    weights.input_paces[:] = _NEWCOMER_PACE
+    weights.input_paces[: len(earlier["inputs"])] = weights.middle_pace = _GOING_ON_PACE
     weights.middle[:] = earlier["middle"]
     known = dict(zip(earlier["part_names"].tolist(), earlier["parts"], strict=True))
     for number, name in enumerate(part_names):
         weights.parts[number] = known.get(name, 0)
+        weights.part_paces[number] = _GOING_ON_PACE if name in known else _NEWCOMER_PACE

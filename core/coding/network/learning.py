@@ -8,7 +8,7 @@ weighted sample of the others, so its cost hardly grows with the number of codes
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,36 +21,42 @@ from core.coding.rows import Floats, Ints, Rows, gather_runs, owners_of, starts_
 
 PARTIAL_SHARE = 0.15
 """Of training visits that are shown as if still open, with some of their parts missing."""
-_DAYS_A_YEAR = 365.25
+_RECORDED_SHARE = 0.4
+_HALF_LIFE_DAYS = 3 * 365
+_DECAY = 0.2
+# Keeps a rare feature, whose gradients are small, from taking steps as long as a common one's.
+_DAMPING = 0.1
 
 
 @dataclass(frozen=True)
 class Recipe:
-    hidden: int = 512
+    """The defaults were chosen on the latest 6,000 of NHAMCS's training visits."""
+
+    hidden: int = 1024
     narrow: int = 128
-    epochs: float = 12
+    epochs: float = 10
     batch: int = 512
-    sampled_codes: int = 600
+    sampled_codes: int = 900
     hidden_dropout: float = 0.3
-    feature_dropout: float = 0.15
-    input_rate: float = 0.006
+    feature_dropout: float = 0.2
+    input_rate: float = 0.004
     output_rate: float = 0.004
-    middle_rate: float = 0.002
-    input_decay: float = 0.05
-    output_decay: float = 0.05
-    half_life_years: float = 3.0
-    recorded_share: float = 0.4
-    damping: float = 0.1
-    start: float = 0.05
+    middle_rate: float = 0.001
 
 
 @dataclass
 class Weights:
-    """`inputs` has a row for each feature. The last column of `parts` adds to a code's bias."""
+    """`inputs` has a row for each feature. The last column of `parts` adds to a code's bias.
+
+    The paces scale how fast each row learns.
+    """
 
     inputs: Floats
     middle: Floats
     parts: Floats
+    input_paces: Floats
+    part_paces: Floats
+    middle_pace: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,8 @@ def fresh_weights(features: int, parts: int, recipe: Recipe, random: np.random.G
         return random.standard_normal((rows, columns), np.float32) * np.float32(size)
 
     middle = noise(recipe.hidden, recipe.narrow - 1, recipe.hidden**-0.5)
-    return Weights(noise(features, recipe.hidden, recipe.start), middle, noise(parts, recipe.narrow, 0.02))
+    paces = np.ones(features, np.float32), np.ones(parts, np.float32)
+    return Weights(noise(features, recipe.hidden, 0.03), middle, noise(parts, recipe.narrow, 0.02), *paces)
 
 
 def missing_while_open(
@@ -99,10 +106,9 @@ def _already_recorded(label_starts: Ints, share: float, random: np.random.Genera
 class _SparseOptimiser:
     """RMSprop with one scale for each row, applied only to the rows that a batch used."""
 
-    def __init__(self, table: Floats, decay: float, damping: float) -> None:
+    def __init__(self, table: Floats, paces: Floats) -> None:
         self._table = table
-        self._decay = decay
-        self._damping = damping
+        self._paces = paces
         self._squares = np.zeros(len(table), np.float32)
         self._uses = np.zeros(len(table), np.float32)
 
@@ -119,9 +125,9 @@ class _SparseOptimiser:
         memory = np.maximum(1 / self._uses[rows], 0.02)
         latest = np.einsum("ij,ij->i", gradients, gradients) / gradients.shape[1]
         squares = self._squares[rows] = self._squares[rows] * (1 - memory) + latest * memory
-        steps = rate / np.sqrt(squares + self._damping * squares.mean() + 1e-12)
-        keep = np.full(len(rows), 1 - rate * self._decay, np.float32)
-        descend(rows, gradients, steps.astype(np.float32), keep, self._table)
+        rates = rate * self._paces[rows]
+        steps = rates / np.sqrt(squares + _DAMPING * squares.mean() + 1e-12)
+        descend(rows, gradients, steps.astype(np.float32), 1 - rates * np.float32(_DECAY), self._table)
 
 
 class _Learner:
@@ -129,8 +135,8 @@ class _Learner:
         self, weights: Weights, codes: CodeTable, recipe: Recipe, random: np.random.Generator
     ) -> None:
         self._weights, self._codes, self._recipe, self._random = weights, codes, recipe, random
-        self._inputs = _SparseOptimiser(weights.inputs, recipe.input_decay, recipe.damping)
-        self._outputs = _SparseOptimiser(weights.parts, recipe.output_decay, recipe.damping)
+        self._inputs = _SparseOptimiser(weights.inputs, weights.input_paces)
+        self._outputs = _SparseOptimiser(weights.parts, weights.part_paces)
         self._momentum = np.zeros_like(weights.middle)
         self._square = 0.0
         roots = np.sqrt(codes.shares)
@@ -157,7 +163,7 @@ class _Learner:
     def step(self, rows: Rows, label_starts: Ints, labels: Ints, pace: float) -> None:
         weights, recipe, random = self._weights, self._recipe, self._random
         label_visits = owners_of(label_starts)
-        recorded = _already_recorded(label_starts, recipe.recorded_share, random)
+        recorded = _already_recorded(label_starts, _RECORDED_SHARE, random)
         missing = missing_while_open(rows.sources, owners_of(rows.visit_starts), PARTIAL_SHARE, random)
         bags = self._bags(rows.keep_facts(~missing), label_visits[recorded], labels[recorded])
 
@@ -187,14 +193,14 @@ class _Learner:
         parts = part_starts, self._codes.parts[places], self._codes.part_weights[places]
         self._outputs.step(*parts, errors.T @ narrow, pace * recipe.output_rate)
         self._inputs.step(*bags, hidden_errors, pace * recipe.input_rate)
-        self._step_middle(hidden.T @ narrow_errors, pace * recipe.middle_rate)
+        self._step_middle(hidden.T @ narrow_errors, pace * weights.middle_pace * recipe.middle_rate)
 
     def _step_middle(self, gradient: Floats, rate: float) -> None:
         square = float(np.vdot(gradient, gradient)) / gradient.size
         self._square = 0.98 * self._square + 0.02 * square if self._square else square
         self._momentum *= 0.9
         self._momentum += gradient
-        self._weights.middle *= 1 - rate * self._recipe.output_decay
+        self._weights.middle *= 1 - rate * _DECAY
         self._weights.middle -= self._momentum * np.float32(0.1 * rate / (self._square**0.5 + 1e-12))
 
 
@@ -205,18 +211,17 @@ def learn(
     recipe: Recipe,
     random: np.random.Generator,
     progress: Callable[[float], None],
-    pace: float = 1.0,
 ) -> None:
-    """Change the weights in place. Recent visits are drawn more often; `pace` scales every rate."""
+    """Change the weights in place. Recent visits are drawn more often."""
     days = lessons.examples.days[lessons.positions]
     days = np.where(days > 0, days, days.max())
     # The newest twentieth count alike, so that one mistyped year cannot make all the rest look old.
-    age = np.maximum(np.quantile(days, 0.95) - days, 0) / _DAYS_A_YEAR
-    appeal = np.maximum(0.5 ** (age / recipe.half_life_years), 0.1)
+    age = np.maximum(np.quantile(days, 0.95) - days, 0)
+    appeal = np.maximum(0.5 ** (age / _HALF_LIFE_DAYS), 0.1)
     ladder = np.cumsum(appeal / appeal.mean())
     batch = min(recipe.batch, len(lessons))
     steps = max(int(recipe.epochs * len(lessons) / batch), 1)
-    learner = _Learner(weights, codes, replace(recipe, batch=batch), random)
+    learner = _Learner(weights, codes, recipe, random)
     waiting = np.zeros(0, np.int64)
     for step in range(steps):
         if len(waiting) < batch:
@@ -224,7 +229,5 @@ def learn(
             waiting = lessons.positions[random.permutation(np.minimum(drawn, len(lessons) - 1))]
         positions, waiting = waiting[:batch], waiting[batch:]
         done = step / steps
-        learner.step(
-            lessons.rows(positions), *lessons.labels(positions), pace * min(done * 25 + 0.05, 1 - done)
-        )
+        learner.step(lessons.rows(positions), *lessons.labels(positions), min(done * 25 + 0.05, 1 - done))
         progress(done)

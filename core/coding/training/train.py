@@ -138,7 +138,8 @@ def _draft(
     catalogue = plan.catalogue(system) if plan.catalogue else catalogue
     days = [*examples.days[examples.days > 0].tolist(), *filter(None, (setup.first_day, setup.last_day))]
     # One mistyped year must not become the period by which new visits are judged.
-    first, last = np.quantile(days, [0, 0.999], method="lower").tolist() if days else (0, 0)
+    plausible = np.quantile(days, 0.99) + 366 if days else 0
+    first, last = min(days, default=0), max((day for day in days if day <= plausible), default=0)
     setup = replace(
         setup, cut=cut_of(vocabulary, catalogue), first_day=first, last_day=max(last, setup.last_day)
     )

@@ -1,0 +1,87 @@
+"""napkinXC and Omikuji, trained on our features and fitted to our scorer's interface."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import omikuji
+from napkinxc.models import PLT
+from scipy import sparse
+
+from core.coding.examples import Lessons
+from core.coding.rows import Rows
+from core.coding.scorer import Scorer
+from core.coding.suggestions import SUGGESTIONS
+from core.coding.vocabulary import Vocabulary
+
+Ranked = list[list[tuple[int, float]]]
+
+
+class Peer(Scorer):
+    """Neither peer says why it chose a code, so in the stream they are spared the work of evidence."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.size, self.codes = len(vocabulary.features), len(vocabulary.codes)
+
+    def matrix(self, rows: Rows) -> sparse.csr_matrix:
+        starts, features = rows.distinct_features(self.size)
+        layout = np.ones(len(features), np.float32), features.astype(np.int32), starts.astype(np.int32)
+        return sparse.csr_matrix(layout, shape=(len(rows), self.size))
+
+    def scores(self, rows: Rows) -> np.ndarray:
+        scores = np.full((len(rows), self.codes), -30, np.float32)
+        ranked = self.best(self.prepare(rows))
+        pairs = np.array([pair for visit in ranked for pair in visit])
+        visits = np.repeat(np.arange(len(rows)), [len(visit) for visit in ranked])
+        scores[visits, pairs[:, 0].astype(int)] = np.log(pairs[:, 1] + 1e-9)
+        return scores
+
+    def shares(self, rows: Rows, codes: np.ndarray) -> np.ndarray:
+        return np.zeros((len(rows.sources), codes.shape[1]), np.float32)
+
+
+def _labels(lessons: Lessons) -> list[list[int]]:
+    starts, codes = lessons.labels(lessons.positions)
+    return [run.tolist() for run in np.split(codes, starts[1:-1])]
+
+
+class Napkin(Peer):
+    def __init__(self, vocabulary: Vocabulary, lessons: Callable[[], Lessons], folder: Path) -> None:
+        super().__init__(vocabulary)
+        trained = folder.exists()
+        self._model = PLT(str(folder), threads=1, seed=0)
+        if not trained:
+            self._model.fit(self.matrix(lessons().rows(lessons().positions)), _labels(lessons()))
+        self._model.load()
+
+    def prepare(self, rows: Rows) -> sparse.csr_matrix:
+        return self.matrix(rows)
+
+    def best(self, prepared: sparse.csr_matrix) -> Ranked:
+        return self._model.predict_proba(prepared, top_k=SUGGESTIONS)
+
+
+class Omikuji(Peer):
+    def __init__(self, vocabulary: Vocabulary, lessons: Callable[[], Lessons], folder: Path) -> None:
+        super().__init__(vocabulary)
+        if not folder.exists():
+            with tempfile.NamedTemporaryFile("w") as file:
+                print(len(lessons()), self.size, self.codes, file=file)
+                for codes, pairs in zip(
+                    _labels(lessons()), self.prepare(lessons().rows(lessons().positions)), strict=True
+                ):
+                    print(",".join(map(str, codes)), *(f"{feature}:1" for feature, _ in pairs), file=file)
+                file.flush()
+                omikuji.Model.train_on_data(file.name, n_threads=1).save(str(folder))
+        self._model = omikuji.Model.load(str(folder))
+        self._model.init_prediction_thread_pool(1)
+        # Its own advice for speed, at the cost of memory.
+        self._model.densify_weights(0.05)
+
+    def prepare(self, rows: Rows) -> list[list[tuple[int, float]]]:
+        starts, features = rows.distinct_features(self.size)
+        return [[(feature, 1.0) for feature in run.tolist()] for run in np.split(features, starts[1:-1])]
+
+    def best(self, prepared: list[list[tuple[int, float]]]) -> Ranked:
+        return [self._model.predict(pairs, top_k=SUGGESTIONS) for pairs in prepared]

@@ -1,0 +1,130 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from core.coding.findings import features_of, label_of
+from core.coding.lab_values import read_result
+from core.coding.mentions import Mention, mentions
+from core.coding.snomed import snomed_terms
+from core.coding.terms import SNOMED, TITLE, Term, TermIndex, index_terms
+
+
+@pytest.mark.parametrize(
+    ("report", "standing"),
+    [
+        ("Right lower lobe pneumonia.", "present"),
+        ("No effusion, pneumothorax or pneumonia.", "absent"),
+        ("NO EVIDENCE OF\nPNEUMONIA", "absent"),
+        ("Heart size not enlarged\nPneumonia on the left", "present"),
+        ("No effusion, but pneumonia persists.", "present"),
+        ("No effusion, with pneumonia of the left base.", "present"),
+        ("No effusion. A 2.5 cm pneumonia.", "present"),
+        ("CT without contrast of pneumonia", "present"),
+        ("No significant change in the pneumonia.", "present"),
+        ("Pneumonia cannot be excluded.", "present"),
+        ("Pneumonia has resolved.", "absent"),
+        ("Pneumonia has not resolved.", "present"),
+        ("Pneumonia, effusion and mass are not seen.", "absent"),
+        ("Pneumonia: none", "absent"),
+        ("Rule out pneumonia.", "absent"),
+        ("History of pneumonia.", "past"),
+        ("Pneumonia five years ago.", "past"),
+        ("A 3-day history of pneumonia.", "present"),
+        ("A 70-year-old with pneumonia.", "present"),
+        ("Compared with the prior study there is pneumonia.", "present"),
+        ("History of asthma, now with pneumonia.", "present"),
+        ("Family history of pneumonia.", "family"),
+    ],
+)
+def test_the_standing_of_a_finding(report, standing):
+    assert [each.standing for each in mentions(report) if "pneumonia" in each.text.lower()] == [standing]
+
+
+@pytest.mark.parametrize(
+    ("value", "low", "high", "flag", "standing"),
+    [
+        ("5.4", "3.5", "5.1", "", "high"),
+        ("5,4", "3,5", "5,1", "", "high"),
+        ("250,000", "150,000", "400,000", "", "normal"),
+        ("1.2 mmol/L", "3.5", "5.1", "", "very low"),
+        ("<0.5", "", "0.5", "", "normal"),
+        ("<0.5", "0", "0.04", "", ""),
+        ("< 0.5", "0.5", "4", "", "low"),
+        (">60", "60", "", "", "normal"),
+        (">500", "70", "100", "", "very high"),
+        ("7", "", "", "H", "high"),
+        ("see note", "1", "2", "", ""),
+    ],
+)
+def test_a_result_against_its_range(value, low, high, flag, standing):
+    assert read_result("test", value, "", low, high, flag).standing == standing
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [
+        ("haemoglobin", "12 g/dL", "120 g/L"),
+        ("glucose", "180.16 mg/dL", "10 mmol/L"),
+        ("wbc", "7 K/uL", "7,000 /mm3"),
+    ],
+)
+def test_one_amount_in_two_units(name, first, second):
+    one, other = (read_result(name, value, "", "", "", "") for value in (first, second))
+    assert (one.amount, one.unit) == (pytest.approx(other.amount), other.unit)
+
+
+TEXTS = (
+    st.none()
+    | st.text(max_size=30)
+    | st.from_regex(r"[<>]?-?\d{1,400}[.,e]?\d{0,3} ?(mg/dL)?", fullmatch=True)
+)
+
+
+@given(
+    st.tuples(st.just("l"), *[TEXTS] * 7)
+    | st.tuples(
+        st.just("f"),
+        st.sampled_from(["age", "temp", "x"]),
+        TEXTS.filter(bool) | st.floats(allow_nan=False, allow_infinity=False),
+    )
+)
+def test_any_value_gives_named_features_and_a_short_label(fact):
+    assert all(":" in feature for feature in features_of(fact, ()))
+    assert 0 < len(label_of(fact)) <= 160
+
+
+def test_a_report_names_codes_by_the_standing_of_each_phrase():
+    titles = {
+        "N200": "Calculus of kidney",
+        "J189": "Pneumonia, unspecified",
+        "Z8701": "Personal history of pneumonia (recurrent)",
+        "I10": "Hypertension",
+    }
+    index = TermIndex(index_terms(Term(code, title, TITLE) for code, title in titles.items()))
+    assert index.match([Mention("present", "two renal stones")]).codes == ["N200"]
+    assert index.match([Mention("present", "pneumonia")]).codes == ["J189"]
+    assert set(index.match([Mention("past", "pneumonia and hypertension")]).codes) == {"Z8701", "I10"}
+    assert index.match([Mention("family", "hypertension")]).codes == []
+
+
+def test_only_the_rows_in_force_of_a_snomed_release_give_terms():
+    def row(key, time, active, **more):
+        return {"id": key, "effectiveTime": time, "active": active, **more}
+
+    def mapped(key, concept, target, rule="TRUE", refset="447562003", time="2020", active="1"):
+        return row(
+            key, time, active, refsetId=refset, referencedComponentId=concept, mapRule=rule, mapTarget=target
+        )
+
+    descriptions = [row(str(n), "2020", "1", conceptId=str(n), term=f"name {n}") for n in range(1, 5)]
+    descriptions.append(row("9", "2020", "0", conceptId="1", term="retired name"))
+    extended_map = [
+        mapped("a", "1", "J18.9"),
+        mapped("b", "2", "A00", time="2021", active="0"),
+        mapped("b", "2", "A00"),
+    ]
+    extended_map += [
+        mapped("c", "3", "P23.9", rule="IFA 445518008"),
+        mapped("d", "4", "I10", refset="6011000124106"),
+    ]
+    assert snomed_terms(descriptions, extended_map, "icd-10") == [Term("J189", "name 1", SNOMED)]
