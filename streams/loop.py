@@ -94,7 +94,7 @@ class Loop:
             # 1. Each read raises Fenced if another worker has moved on or Redis has gone back.
             states = self._store.states(self._topic, partition, old)
             # 2. Pure, so a failure here leaves no trace.
-            records = _records(messages)
+            records = records_of(messages)
             logic = PartitionLogic(self._topic, partition, self._steps, murmur2)
             advance = logic.advance(old, records, states)
             if publish:
@@ -190,7 +190,7 @@ def _offset(message: Message) -> int:
     return cast(int, message.offset())
 
 
-def _records(messages: Sequence[Message]) -> Records:
+def records_of(messages: Sequence[Message]) -> Records:
     origins = {
         index: cast(bytes, origin)
         for index, headers in enumerate(map(Message.headers, messages))

@@ -199,6 +199,7 @@ class Partitions:
     def _assigned(self, consumer: Consumer, given: list[TopicPartition]) -> None:
         self._hold_only({place.partition for place in given})
         self._status.joined = True
+        log.info("%s: this worker holds partitions %s", self._topic, str(sorted(self._held)))
         # Reading starts once Redis has said where.
         consumer.assign([])
 

@@ -54,7 +54,7 @@ def command(paths: Sequence[Path], models: Path, out: Path, reading: ReadOptions
         if count or topic == topics.DEAD_LETTERS:
             click.echo(f"{out / topic}.jsonl: {count:,}")
     if totals.refused:
-        click.echo(f"Refused records are listed in {rejects.path}")
+        click.echo(rejects.where())
     if totals.refused > counts.passed_invalid:
         sys.exit(totals.exit_status)
 
