@@ -14,7 +14,7 @@ from benchmarks.measure import ROOT, Row, peer_python, side_by_side
 
 BATCHES = (1, 64, 1_024)
 GOALS = {"LightGBM": 4, "lleaves": 1}
-# lleaves needs the pass manager that llvmlite dropped in 0.45.
+# lleaves needs the pass manager that newer releases of llvmlite lack.
 LLEAVES = ["lleaves", "llvmlite<0.45"]
 
 

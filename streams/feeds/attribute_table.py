@@ -16,6 +16,7 @@ from core.events import Member, Scalar
 from core.feeds.cells import NULL_WORDS, ROW, parse_numbers, settle_decimal_mark
 from core.feeds.headers import column_name
 from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped, accept
+from core.feeds.tables.chunk import is_footer
 from streams.feeds.opening import blaming
 from streams.feeds.table_files import scan_table
 
@@ -23,6 +24,7 @@ Columns = dict[str, list[Scalar]]
 
 # "none" is a real answer, as to the question of insurance.
 _BLANKS = [*(word for word in NULL_WORDS if word != "none"), "?"]
+_SPREADSHEET_ERRORS = ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
 _LARGEST_EXACT = 2**53
 
 
@@ -36,7 +38,7 @@ def read_attribute_table(path: Path, options: ReadOptions) -> Iterator[Record]:
 
     The events have version 0, so they never displace a member record that has dates and coverage.
     """
-    misfits: list[Refused] = []
+    misfits: list[Refused | Skipped] = []
     count = 0
     for numbers, columns in _scan(path, options, misfits.append):
         id_name = next((name for name in ID_NAMES if name in columns), None)
@@ -77,21 +79,29 @@ def _derived_id(count: int, attributes: dict[str, Scalar]) -> str:
 
 
 def _scan(
-    path: Path, options: ReadOptions, refuse: Callable[[Refused], None] | None
+    path: Path, options: ReadOptions, set_aside: Callable[[Refused | Skipped], None] | None
 ) -> Iterator[tuple[list[int], Columns]]:
     """Chunks of row numbers and values. The decimal mark is settled first, for the whole file."""
     with blaming(path):
         chunks = scan_table(path, options, refuse=lambda refused: None)
         measures = (cells for chunk in chunks for cells in chunk.drop(ROW) if not is_identifying(cells.name))
         options = replace(options, decimal_mark=options.decimal_mark or settle_decimal_mark(measures))
-        for chunk in scan_table(path, options, refuse=refuse):
-            yield chunk[ROW].to_list(), {cells.name: _values(cells, options) for cells in chunk.drop(ROW)}
+        for chunk in scan_table(path, options, refuse=set_aside):
+            footers = is_footer(chunk)
+            if set_aside and footers.any():
+                set_aside(
+                    Skipped(
+                        f"row {chunk[ROW].filter(footers)[0]}", "totals and footnotes", int(footers.sum())
+                    )
+                )
+            rows = chunk.filter(~footers)
+            yield rows[ROW].to_list(), {cells.name: _values(cells, options) for cells in rows.drop(ROW)}
 
 
 def _values(cells: pl.Series, options: ReadOptions) -> list[Scalar]:
     """A number wherever a cell reads as one. Ids stay text, with their leading zeros."""
     spellings = cells.drop_nulls().unique()
-    spellings = spellings.filter(~spellings.str.to_lowercase().is_in(_BLANKS))
+    spellings = spellings.filter(~spellings.str.to_lowercase().is_in(_BLANKS + _SPREADSHEET_ERRORS))
     meaning: dict[str, Scalar] = {text: text for text in spellings.to_list()}
     if not is_identifying(cells.name):
         for text, number in zip(

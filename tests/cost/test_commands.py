@@ -45,7 +45,7 @@ def test_the_stream_gives_each_row_the_forecast_that_evaluate_measures(run, tmp_
 
 def test_a_spreadsheets_table_gives_the_same_model_and_ids(run, tmp_path):
     header, rows = csv_text(columns(), ";").split("\n", 1)
-    saved = f"Members in 2026\n\n{header.upper()}\n\n{rows.replace('.', ',')}"
+    saved = f"Members in 2026\n\n{header.upper()}\n\n{rows.replace('.', ',')}Total;;36000;;;19000000\n"
     assert events_of(tmp_path, csv_text(columns())) == events_of(tmp_path, saved)
     assert table_model().files.version in run("train cost members.csv --label Cost").output
 
