@@ -172,6 +172,13 @@ def test_a_damaged_header_does_not_give_its_segments_to_the_last_patient():
     assert "MSH" in reading.refused
 
 
+def test_a_line_that_is_no_segment_is_never_lost_silently():
+    assert "no segment name" in Reading(RESULTS.replace("OBX", "?OBX")).refused
+    reading = Reading(RESULTS + "end of export\r")
+    assert reading.events == Reading(RESULTS).events
+    assert "not segments" in reading.remarks
+
+
 def test_indented_segments_are_read():
     assert Reading((ADMISSION + RESULTS).replace("\r", "\n  ")).events == Reading(ADMISSION + RESULTS).events
 

@@ -98,9 +98,7 @@ class Claims:
                 stated = []
         day = (billed and _service_day(billed[1])) or _service_day(claim)
         if day is None and not void:
-            raise RefusedError(
-                "no date of service (billablePeriod, or an item's servicedDate or servicedPeriod)"
-            )
+            raise RefusedError("no date of service written YYYY-MM-DD, in billablePeriod or on an item")
         system, codes = settle_codes(stated, day, self._options.system, notes)
         event = accept(
             place.position,

@@ -27,7 +27,7 @@ from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped
 
 MAX_BUNDLE_DEPTH = 8
 
-_RESOURCE_TYPE = re.compile(r"[A-Z][A-Za-z]{2,40}")
+_RESOURCE_TYPE = re.compile(r"[A-Z][a-z][A-Za-z]{1,40}")
 _FIELD_AT_FAULT = re.compile(r" - at `\$\.([\w.\[\]]+)`$")
 _FAULTS = (RefusedError, msgspec.DecodeError, RecursionError, ArithmeticError, UnicodeError)
 
@@ -98,7 +98,9 @@ class FhirReader:
         elif _RESOURCE_TYPE.fullmatch(resource.resource_type):
             yield Skipped(place.position, f"a FHIR {resource.resource_type}, which is not read")
         else:
-            yield Refused(place.position, "JSON that is not a FHIR resource: it has no resourceType")
+            yield Refused(
+                place.position, "JSON that is not a FHIR resource: resourceType is missing or misspelt"
+            )
 
     def _map_or_hold(self, resource: Read, place: Place) -> list[Record]:
         if isinstance(resource, Claim) and not claims.must_wait(resource):

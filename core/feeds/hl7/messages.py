@@ -26,6 +26,7 @@ _is_segment_name = lru_cache(maxsize=256)(re.compile(r"[A-Z][A-Z0-9]{2}").match)
 _LINE_BREAK = re.compile(r"\.(br|sp|ce)\s*\d*", re.I)
 _FORMATTING = re.compile(r"[HN]|\.(in|ti|sk|fi|nf)\s*[-+]?\d*|[CM][0-9A-F]{4,6}")
 _HEX = re.compile(r"X([0-9A-Fa-f]{2})+")
+_TEXT_FIELDS = {"OBX": 5, "NTE": 3}
 _CHARACTER_SETS = {f"8859/{part}": f"iso8859-{part}" for part in (*range(1, 10), 15)}
 
 
@@ -97,7 +98,7 @@ _syntax = lru_cache(maxsize=16)(Syntax)
 class Message:
     """`first` has the first segment of each name."""
 
-    __slots__ = ("first", "header", "position", "segments", "syntax")
+    __slots__ = ("first", "header", "position", "segments", "stray_lines", "syntax")
 
     def __init__(self, position: str, lines: list[str]) -> None:
         self.position = position
@@ -105,17 +106,26 @@ class Message:
         self.header = Segment(["MSH", separator, *lines[0][4:].split(separator)])
         self.syntax = _syntax(separator + self.header[2])
         self.segments: list[Segment] = []
-        spilled: list[str] = []
-        for line in reversed(lines[1:]):
-            if line[3:4] != separator or not _is_segment_name(line[:3]):
+        self.stray_lines: list[str] = []
+        spilled: dict[int, list[str]] = {}
+        last, breaks = self.header, 0
+        for line in lines[1:]:
+            if line[3:4] == separator and _is_segment_name(line[:3]):
+                last, breaks = Segment(line.split(separator)), 0
+                self.segments.append(last)
+            elif not line.strip():
+                breaks += 1
+            elif _TEXT_FIELDS.get(last[0]) == len(last) - 1:
                 # A line break that the sender left unescaped in a text.
-                spilled.append(line)
-                continue
-            if spilled:
-                line, spilled = "\n".join([line, *reversed(spilled)]).rstrip("\n"), []
-            self.segments.append(Segment(line.split(separator)))
-        self.first = {segment[0]: segment for segment in self.segments}
-        self.segments.reverse()
+                text, *fields = line.split(separator)
+                spilled.setdefault(len(self.segments) - 1, []).append("\n" * (breaks + 1) + text)
+                last += fields
+                breaks = 0
+            else:
+                self.stray_lines.append(line)
+        for place, texts in spilled.items():
+            self.segments[place][_TEXT_FIELDS[self.segments[place][0]]] += "".join(texts)
+        self.first = {segment[0]: segment for segment in reversed(self.segments)}
 
 
 def split_messages(text: TextIO) -> Iterator[Message | Record]:
@@ -181,4 +191,7 @@ def _message(position: str, lines: list[str], size: int) -> Message | Refused:
             if declared is None:
                 return Refused(position, "the message is not in the file's encoding: use --encoding")
             lines = [line.encode(errors="surrogateescape").decode(declared, "replace") for line in lines]
-    return Message(position, lines)
+    message = Message(position, lines)
+    if any(message.syntax.field in line for line in message.stray_lines):
+        return Refused(position, "a line has fields but no segment name: the message is damaged or wrapped")
+    return message

@@ -56,6 +56,8 @@ class _Mapping:
         if self._kind not in _READ and "DG1" not in message.first:
             named = f"{self._kind} message" if len(self._kind) == 3 and self._kind.isalpha() else "message"
             return [Skipped(self._position, f"an HL7 {named}, which has no visit, note or DG1")]
+        if message.stray_lines:
+            self._records.append(Remark("HL7 lines left out that are not segments", len(message.stray_lines)))
         starts = [place for place, segment in enumerate(message.segments) if segment[0] == "PID"]
         if not starts:
             return [Refused(self._position, "the message has no PID segment")]
