@@ -12,7 +12,7 @@ from core.icd.codes import is_known, looks_like_icd10, normalise
 Label = Literal["icd-9", "icd-10", "icd-10-cm", "snomed", "other", "unstated"]
 """Plain `icd-10` is what US senders write for ICD-10-CM, so it means WHO's only under `--system`."""
 
-_ICD10_FROM = dt.date(2015, 10, 1)
+ICD10_FROM = dt.date(2015, 10, 1)
 _FILLERS = frozenset({"9999999", "0000000", "00000", "XXXXXXX"})
 
 _FILLER = Remark("filler diagnosis codes left out")
@@ -30,7 +30,7 @@ def settle_codes(
     """The system, and each code with its first place in `stated`. What is left out is put in `remarks`."""
     system: System | None = None
     codes: dict[str, int] = {}
-    late = None if day is None else day >= _ICD10_FROM
+    late = None if day is None else day >= ICD10_FROM
     for place, (label, text) in enumerate(stated):
         found, code, remark = _read(label, text[:40], late, default)
         if remark:
