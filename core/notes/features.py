@@ -47,6 +47,8 @@ _SAME_LINE, _LATER_LINE, _PAST_A_FIELD = range(3)
 _MOST_PER_TOKEN = 4
 _MOST_PER_SENTENCE = 12 + LONGEST_LABEL
 _LAYOUT_WEIGHT = 0.3
+_FEWEST_HEADER_LINES = 3
+_OWN_LINE_BONUS, _LATER_LINE_BONUS = 2.5, 0.7
 
 
 class Features(NamedTuple):
@@ -63,6 +65,28 @@ def describe(tokens: Tokens, sentences: Sentences) -> Features:
     bounds = np.empty(len(sentences) + 1, np.int64)
     count = _describe(tokens, sentences, keys, weights, bounds)
     return Features(keys[:count], weights[:count], bounds)
+
+
+@kernel
+def favour_headers(sentences: Sentences, scores: NDArray[np.float32]) -> None:
+    """In a note with several header lines, add to the score of the section that each sentence is under.
+
+    The network alone trusts a header only as far as it has met it. The bonus falls after the header's own
+    line and ends at a blank one, where a section with no header may start.
+    """
+    lines = 0
+    for row in range(len(sentences)):
+        lines += sentences[row, OPENING] == HEADER and sentences[row, BREAK] >= NEW_LINE
+    under, bonus = ABSENT, 0.0
+    for row in range(len(sentences) if lines >= _FEWEST_HEADER_LINES else 0):
+        new_line = sentences[row, BREAK] >= NEW_LINE
+        if sentences[row, OPENING] == HEADER and new_line:
+            under, bonus = sentences[row, SECTION], _OWN_LINE_BONUS
+        elif sentences[row, OPENING] == HEADER:
+            bonus = 0.0
+        elif new_line and row and not _is_bare_header(sentences, row - 1):
+            bonus = min(bonus, _LATER_LINE_BONUS if sentences[row, BREAK] == NEW_LINE else 0.0)
+        scores[row, max(under, 0)] += bonus
 
 
 @kernel

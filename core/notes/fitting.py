@@ -12,18 +12,14 @@ from core.notes.network import HALF, ONE, Weights, affine, carry, embed, unit_sc
 
 WIDTH = 64
 DEPTH = 2
-_FEATURE_DROPOUT = 0.65
-_CHANNEL_DROPOUT = 0.15
-_EMBEDDING_RATE = 0.03
-_DENSE_RATE = 0.001
-_WEIGHT_DECAY = 0.05
 # A wrong topic is made to look better than it is, so that the right one must win by a margin.
 TOPIC_MARGIN = 1.0
 _IMPOSSIBLE = -1e4
-_ALONE = 0.4
-_NUDGE = 0.0
-_SKIP = 0.1
-_MARGINAL = 0
+_EMBEDDING_RATE, _DENSE_RATE, _WEIGHT_DECAY = 0.03, 0.001, 0.05
+# A few thousand notes are soon learned by heart. Everything below is there to prevent that.
+_FEATURE_DROPOUT, _CHANNEL_DROPOUT, _SENTENCE_DROPOUT = 0.6, 0.15, 0.1
+_NUDGE = np.float32(0.06)
+_ALONE_WEIGHT = 0.4
 
 
 class Example(NamedTuple):
@@ -68,34 +64,28 @@ class Learner:
         vectors = embed(self.weights.embeddings, self._scales, rows, weights, example.bounds)
         masks = self._random.random((DEPTH + 1, *vectors.shape), np.float32) >= _CHANNEL_DROPOUT
         masks = masks / np.float32(1 - _CHANNEL_DROPOUT)
-        present = self._random.random((len(vectors), 1)) >= _SKIP
-        slopes, dense = self.gradients(vectors * present, example.sections, masks)
-        if _NUDGE:
-            size = np.linalg.norm(slopes, axis=1, keepdims=True)
-            push = (
-                slopes
-                / (size + 0.1 * size.mean() + np.float32(1e-12))
-                * np.linalg.norm(vectors, axis=1, keepdims=True)
-            )
-            slopes, dense = self.gradients(
-                (vectors + np.float32(_NUDGE) * push) * present, example.sections, masks
-            )
-        slopes *= present
-        if _ALONE:
-            scores = affine(vectors, self._alone)
-            chances = np.exp(scores - scores.max(axis=1, keepdims=True))
-            chances /= chances.sum(axis=1, keepdims=True)
-            chances[np.arange(len(chances)), example.sections] -= 1
-            chances[example.sections == ABSENT] = 0
-            by_alone = np.empty_like(self._alone)
-            slopes += _ALONE * _through_affine(vectors, self._alone, chances, by_alone)
-            _rmsprop(self._alone.ravel(), self._alone_squares, by_alone.ravel(), _DENSE_RATE * pace)
+        present = self._random.random((len(vectors), 1)) >= _SENTENCE_DROPOUT
+        slopes, _ = self.gradients(vectors * present, example.sections, masks)
+        slopes, dense = self.gradients(_nudged(vectors, slopes) * present, example.sections, masks)
+        slopes = slopes * present + _ALONE_WEIGHT * self._learn_alone(vectors, example.sections, pace)
         rate = _EMBEDDING_RATE * pace
         _adagrad(
             self.weights.embeddings, self._embedding_squares, rows, weights, example.bounds, slopes, rate
         )
         for part, squares, slope in zip(self.weights[1:], self._squares, dense, strict=True):
             _rmsprop(part.ravel(), squares, slope.ravel(), _DENSE_RATE * pace)
+
+    def _learn_alone(self, vectors: Floats, sections: NDArray[np.int64], pace: float) -> Floats:
+        """A side task, dropped after training: to name each sentence's section without its neighbours."""
+        scores = affine(vectors, self._alone)
+        by_scores = np.exp(scores - scores.max(axis=1, keepdims=True))
+        by_scores /= by_scores.sum(axis=1, keepdims=True)
+        by_scores[np.arange(len(scores)), sections] -= 1
+        by_scores[sections == ABSENT] = 0
+        by_alone = np.empty_like(self._alone)
+        slopes = _through_affine(vectors, self._alone, by_scores, by_alone)
+        _rmsprop(self._alone.ravel(), self._alone_squares, by_alone.ravel(), _DENSE_RATE * pace)
+        return slopes
 
     def gradients(
         self, vectors: Floats, sections: NDArray[np.int64], masks: Floats
@@ -125,6 +115,12 @@ class Learner:
             _through_carry(activations, memory, slopes)
             slopes += _through_affine(inputs, layers[depth], activations, by_layers[depth]) * masks[depth]
         return slopes, (by_layers, by_output, (flows[0] - flows[1]).astype(np.float32))
+
+
+def _nudged(vectors: Floats, slopes: Floats) -> Floats:
+    """Each sentence moved a little in the direction that hurts most: adversarial training."""
+    steepness, lengths = (np.linalg.norm(rows, axis=1, keepdims=True) for rows in (slopes, vectors))
+    return np.asarray(vectors + _NUDGE * lengths * slopes / (steepness + 0.1 * steepness.mean() + 1e-12))
 
 
 def _through_affine(inputs: Floats, matrix: Floats, by_result: Floats, by_matrix: Floats) -> Floats:

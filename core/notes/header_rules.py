@@ -13,7 +13,7 @@ from core.notes.labels import TOPIC_OF_SECTION, Label
 
 _HISTORY = "history|hx"
 _MEDICINES = "medications|medication|meds|medicines|drugs|prescriptions"
-_WHEN = "on_admission|at_admission|on_discharge|at_discharge|upon_discharge|on_transfer|on_arrival"
+_WHEN = "on_admission|at_admission|on_discharge|at_discharge|upon_discharge|on_transfer|upon_admission"
 _LABS = "labs|lab|laboratory"
 _OPERATION = "procedure|procedures|operation|operations|surgery"
 
@@ -36,7 +36,7 @@ _RULES = {
     ],
     "past_history": [
         f"past|previous|prior? medical|surgical|psychiatric|medical_surgical|medical_and_surgical {_HISTORY}",
-        f"past|previous|prior|birth|developmental|obstetric|gynecologic|gynaecological {_HISTORY}",
+        f"past|previous|prior|birth|developmental|obstetric|gynecological|gynaecological {_HISTORY}",
         "pmh|pmhx|psh|pshx|problem_list|comorbidities|immunizations|immunisations|vaccinations",
         "past|previous|prior surgeries|operations|illnesses|hospitalizations",
     ],
@@ -66,15 +66,16 @@ _RULES = {
         "diagnostic|imaging|radiology|radiographic|test|pathology data|results|studies|tests|findings",
         "results|pertinent_results|investigations|ix|bloods|imaging|radiology|studies|data|diagnostics",
         "x_ray|x_rays|ecg|ekg|microbiology|pathology|findings|operative_findings|intraoperative_findings",
-        "gross|microscopic description",
+        "radiographs|gross_description|microscopic_description",
     ],
     "course": [
-        "brief|summary_of? hospital|clinical|ed|emergency_department|inpatient|postoperative? course",
+        "brief? summary_of? hospital|clinical|inpatient|postoperative? course",
+        "ed|er|emergency_department|emergency_room course",
         "course in the? hospital|ed|ward",
         "hospital_summary|summary_of_stay",
     ],
     "assessment": [
-        "clinical|final|diagnostic? assessment|impression|impressions",
+        "clinical|initial|final|diagnostic? assessment|impression|impressions",
         "final|discharge|admission|admitting|primary|principal|secondary|differential? diagnosis|diagnoses",
         "preoperative|postoperative|pre_operative|post_operative|preop|postop|working diagnosis|diagnoses",
         "imp|dx|ddx|conclusion|conclusions|medical_decision_making|mdm",

@@ -18,7 +18,7 @@ _AS_WRITTEN_SHARE, _FLAT_SHARE = 0.18, 0.52
 _THINNED_SHARE = 0.4
 _IMPOSED_SHARE = 0.15
 _LONGEST_IMPOSED = 400
-_FEWEST_USES = 20
+_FEWEST_USES = 5
 
 
 def _parts(note: LabelledNote) -> list[Part]:

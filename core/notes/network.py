@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.kernel import inline_kernel, kernel
-from core.notes.chain import Doubles, Floats, posteriors
+from core.notes.chain import Doubles, Floats
 from core.notes.key_table import ABSENT, KeyTable, look_up
 
 ONE, HALF = np.float32(1), np.float32(0.5)
@@ -126,13 +126,8 @@ def carry(activations: Floats) -> Floats:
     return memory
 
 
-_NO_FLOWS = np.empty((0, 0))
-
-
-def section_probabilities(weights: Weights, moves: Doubles, vectors: Floats) -> Doubles:
-    """From a note's embedded sentences, which are overwritten, to a row of probabilities for each."""
+def section_scores(weights: Weights, vectors: Floats) -> Floats:
+    """From a note's embedded sentences, which are overwritten, to the scores that the CRF reads."""
     for layer in weights.layers:
         vectors += carry(affine(vectors, layer))
-    inside, begins = np.empty((2, len(vectors), moves.shape[1]))
-    posteriors(affine(vectors, weights.output), moves, inside, begins, _NO_FLOWS)
-    return inside
+    return affine(vectors, weights.output)

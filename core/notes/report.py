@@ -111,8 +111,8 @@ def _score_table(scores: Sequence[Score]) -> Table:
         "Agreement with the notes' own labels",
         ["Labels", "Source", "Notes", "Sentences", *(Column(name, "{:.3f}") for name in _MEASURES.values())],
         [[_name(s), s["source"], s["notes"], s["sentences"], *(s[m] for m in _MEASURES)] for s in scores],
-        "Accuracy and macro F1 count sentences. Pk and WindowDiff are the share of short windows with a wrong "
-        "boundary, so lower is better. Topics are scored on visit notes, and sections on all notes.",
+        "Accuracy and macro F1 count sentences. Pk and WindowDiff are the share of short windows with a "
+        "wrong boundary, so lower is better. Topics are scored on visit notes, and sections on all notes.",
         [at for at, score in enumerate(scores) if score["source"] == ALL_SOURCES],
     )
 

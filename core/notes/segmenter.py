@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from core.kernel import kernel
 from core.model_files import ModelFiles
 from core.notes import topicseg
-from core.notes.chain import Doubles
-from core.notes.features import count_words, describe
+from core.notes.chain import Doubles, section_probabilities
+from core.notes.features import count_words, describe, favour_headers
 from core.notes.key_table import ABSENT, key_table
 from core.notes.labelled import majority
 from core.notes.labels import Label
-from core.notes.network import Weights, embed, find_rows, section_probabilities
+from core.notes.network import Weights, embed, find_rows, section_scores
 from core.notes.sentences import FIRST, STOP, Sentences, spans, split
 from core.notes.tokens import END, START, Tokens, tokenise
 
@@ -73,7 +73,9 @@ class Segmenter:
             keys, weights, bounds = describe(tokens, sentences)
             rows = find_rows(self._vocabulary, keys)
             vectors = embed(self._embeddings, self._scales, rows, weights, bounds)
-            probabilities = section_probabilities(self._weights, self._moves, vectors)
+            scores = section_scores(self._weights, vectors)
+            favour_headers(sentences, scores)
+            probabilities = section_probabilities(scores, self._moves)
             _choose(probabilities, self._topic_of, chosen)
             words, unknown = count_words(tokens, self._vocabulary)
         else:

@@ -106,7 +106,10 @@ def _read_opening(tokens: Tokens, first: int, headers: KeyTable, sentence: NDArr
         if after >= NEW_LINE:
             opening = TITLE_LINE if words > 0 and tokens[first, GAP] >= NEW_LINE else PLAIN
             break
-    if section != ABSENT:
+    if section == ABSENT and opening == FIELD and at - first > 2:
+        # "Initial impression:" is no known header, but its last word is a hint.
+        section = look_up(headers, mix(0, tokens[at - 2, KEY]))
+    elif section != ABSENT:
         alone = at == len(tokens) or tokens[at, GAP] >= NEW_LINE
         if label == known_label:
             if opening != PLAIN and (alone or not listed):

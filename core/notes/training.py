@@ -26,7 +26,9 @@ from core.notes.tokens import tokenise
 Arrays = dict[str, NDArray[Any]]
 Progress = Callable[[str], None]
 
-_PASSES = 30
+_PASSES = 32
+# Fitted scores are too sure of themselves. This brings confidence close to accuracy on unseen notes.
+_TEMPERATURE = 1.4
 _FEWEST_STEPS, _MOST_STEPS = 1_500, 300_000
 _LAYOUTS_SAMPLED = 3_000
 _MOST_FEATURES = 300_000
@@ -114,6 +116,11 @@ def _vocabulary(notes: Sequence[LabelledNote], reader: _Reader, layout: Layouts)
     return keys[np.argsort(-counts, kind="stable")[: min(np.sum(counts >= fewest), _MOST_FEATURES)]]
 
 
+def _interest(note: LabelledNote) -> float:
+    """The chance that a pass reads the note. One with few topics has little to teach about boundaries."""
+    return max(1, len({passage.label.topic for passage in note.passages if passage.label})) / 4
+
+
 def _fit_network(
     notes: Sequence[LabelledNote],
     reader: _Reader,
@@ -133,7 +140,9 @@ def _fit_network(
     passes = math.ceil(min(max(_PASSES * size, _FEWEST_STEPS), _MOST_STEPS) / size)
     for done in range(passes):
         progress(f"pass {done + 1} of {passes}")
-        lesson = whole + string_together(loose, random)
+        lesson = [note for note in whole if random.random() < _interest(note)] + string_together(
+            loose, random
+        )
         random.shuffle(lesson)
         for step, note in enumerate(lesson):
             pace = 1 - (done + step / len(lesson)) / passes
@@ -147,6 +156,6 @@ def _fit_network(
         "embeddings": bytes_each,
         "scales": scales,
         "layers": layers,
-        "output": output,
-        "moves": moves,
+        "output": output / _TEMPERATURE,
+        "moves": moves / _TEMPERATURE,
     }

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
@@ -35,23 +36,28 @@ def train(
     method: str = "network",
     threshold: float = DEFAULT_THRESHOLD,
     progress: Callable[[str], None] = lambda status: None,
+    elsewhere: Executor | None = None,
 ) -> ModelFiles:
-    """A model of all the notes. Its card has the trial's figures, and what drift is measured against."""
+    """A model of all the notes. Its card has the trial's figures, and what drift is measured against.
+
+    With `elsewhere`, the trial model is fitted there, at the same time as the final one.
+    """
     labels_of(notes)
     rest, held = hold_out(notes)
     evidence: dict[str, Any] = {
         "sources": dict(Counter(note.source for note in notes)),
         "held_out": len(held),
     }
+    pending = elsewhere.submit(fit, rest, method, threshold) if elsewhere and held else None
+    model = fit(notes, method, threshold, progress)
     if held:
-        trial = Segmenter(fit(rest, method, threshold, lambda status: progress(f"trial model: {status}")))
+        trial = Segmenter(pending.result() if pending else fit(rest, method, threshold, progress))
         counts = confidence_histogram(
             [found.confidence for note in held for found in trial.segments(note.text)]
         )
         evidence["validation"] = evaluate(trial, held)
         if not any(note.loose for note in held):
             evidence["expected_histograms"] = {"note_confidence": (counts / max(counts.sum(), 1)).tolist()}
-    model = fit(notes, method, threshold, lambda status: progress(f"final model: {status}"))
     return replace(model, card={**model.card, **evidence})
 
 

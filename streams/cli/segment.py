@@ -51,7 +51,7 @@ def command(file: BinaryIO, models: Path, encoding: str, as_json: bool, colour: 
 def _read_note(file: BinaryIO, encoding: str) -> str:
     from core.events import MAX_NOTE_CHARACTERS
 
-    too_long = UserError(f"{file.name} is longer than a note may be ({MAX_NOTE_CHARACTERS:,} characters)")
+    too_long = UserError(f"the note is past the limit ({MAX_NOTE_CHARACTERS:,} characters)")
     most_bytes = _MOST_BYTES_A_CHARACTER * (MAX_NOTE_CHARACTERS + 1)
     content = file.read(most_bytes + 1)
     if len(content) > most_bytes:
@@ -59,9 +59,9 @@ def _read_note(file: BinaryIO, encoding: str) -> str:
     try:
         text = content.decode(encoding).removeprefix("\ufeff")
     except UnicodeError:
-        raise UserError(f"{file.name} is not {encoding} text: give its --encoding") from None
+        raise UserError(f"the note is not {encoding} text: give its --encoding") from None
     if "\0" in text:
-        raise UserError(f"{file.name} is not {encoding} text: give its --encoding")
+        raise UserError(f"the note is not {encoding} text: give its --encoding")
     if len(text) > MAX_NOTE_CHARACTERS:
         raise too_long
     return text

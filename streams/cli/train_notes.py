@@ -1,6 +1,8 @@
 """`chartstream train notes`."""
 
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
 
 import click
@@ -12,6 +14,8 @@ from streams.cli.read_options import encoding_option
 from streams.models import ModelFolder
 from streams.progress import Progress
 from streams.reports import report_option, write_report
+
+_FEWEST_FOR_TWO_CORES = 300
 
 
 @click.command("notes")
@@ -58,7 +62,10 @@ def command(
     progress = Progress()
     notes = from_sources(read_labelled(paths, names, encoding), sources)
     progress(f"read {len(notes):,} labelled notes or examples")
-    model = train(notes, method, DEFAULT_THRESHOLD if threshold is None else threshold, progress.tick)
+    threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+    with ProcessPoolExecutor(1, get_context("spawn")) as second_core:
+        worth_it = len(notes) >= _FEWEST_FOR_TWO_CORES
+        model = train(notes, method, threshold, progress.tick, second_core if worth_it else None)
     model = replace(model, card={**model.card, "names": names})
     ModelFolder(models).save(model)
     figures = model.card.get("validation")
