@@ -158,8 +158,9 @@ def main(arguments: list[str]) -> None:
                 gain, low, high = estimate(model - counts)
                 gains += [gain] * (cohort == "all")
                 print(
-                    f"| {data} | {target} | {cohort} | {kept.sum():,} | {labels[kept].sum():,} | {plain[0]:.3f} "
-                    f"| {counts[0]:.3f} | {model[0]:.3f} | {gain:+.3f} ({low:+.3f} to {high:+.3f}) |",
+                    f"| {data} | {target} | {cohort} | {kept.sum():,} | {labels[kept].sum():,} "
+                    f"| {plain[0]:.3f} | {counts[0]:.3f} | {model[0]:.3f} "
+                    f"| {gain:+.3f} ({low:+.3f} to {high:+.3f}) |",
                     flush=True,
                 )
         print(f"| {data} | mean | all | | | | | | {np.mean(gains):+.4f} |")

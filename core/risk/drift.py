@@ -24,7 +24,8 @@ def histogram_names(targets: Sequence[str]) -> list[str]:
 
 def watched(features: NDArray[np.float64], risks: NDArray[np.float64]) -> NDArray[np.float64]:
     """The values that `tally` would count: rows by histograms, with NaN for none."""
-    return np.column_stack([features[:, _COLUMNS], risks])[features[:, columns.SINCE_LAST] == 0]
+    counted = np.flatnonzero(features[:, columns.SINCE_LAST] == 0)
+    return np.column_stack([features[:, _COLUMNS], risks])[counted]
 
 
 def expected(values: NDArray[np.float64]) -> tuple[list[float], list[float]]:

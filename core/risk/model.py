@@ -111,7 +111,7 @@ class RiskModel:
             encoded = self.encoder.encode(histories, Rows.whole(patients[block], as_of[block]))
             own = None if words is None else words[block]
             risk[block] = risks = risks_of(encoded, self.predictors, wanted[block], own)
-            if words is not None:
+            if words is not None and own is not None:
                 words[block] = own
             drift.tally(encoded.features, risks, encoded.code_counts, self._edges, bins, codes)
         if words is not None and len(scored) < len(words):

@@ -50,7 +50,7 @@ class Bank(NamedTuple):
     """Automata over one alphabet, laid end to end, with the effect of every token worked out."""
 
     first_state: NDArray[np.int64]
-    start: NDArray[np.float64]
+    opening: NDArray[np.float64]  # tokens by states: the chance of starting with the token and ending there
     following: NDArray[np.uint16]  # states by tokens
     probability: NDArray[np.float64]  # states by tokens
 
@@ -66,7 +66,10 @@ def bank_of(automata: Sequence[Pfsa]) -> Bank:
         probability.append(chance[:, None] * emit[state])
         state, chance = following[-1][:, 0], probability[-1][:, 0]
     start = np.concatenate([pfsa.stationary() for pfsa in automata])
-    return Bank(first_state, start, np.hstack(following).astype(np.uint16), np.hstack(probability))
+    ends, chances = np.hstack(following), np.hstack(probability)
+    opening = np.zeros(ends.shape[::-1])
+    np.add.at(opening, (np.arange(len(opening)), ends), start[:, None] * chances)
+    return Bank(first_state, opening, ends.astype(np.uint16), chances)
 
 
 class Paths(NamedTuple):
@@ -84,18 +87,20 @@ class Paths(NamedTuple):
 def bits(bank: Bank, automaton: int, tokens: NDArray[np.uint8], begin: int, end: int, paths: Paths) -> float:
     """Minus log2 of the probability of `tokens[begin:end]`, from the stationary distribution.
 
-    Transitions are deterministic, so each start state is one path, and paths that meet stay together.
-    Most automata are down to one path after a few symbols, and then a token costs two look-ups.
+    There must be a token. Transitions are deterministic, so each start state is one path, and paths that
+    meet stay together. Most automata are soon down to one path, and then a token costs two look-ups.
     """
-    first_state, start, following, probability = bank
+    first_state, opening, following, probability = bank
     states, weights = paths
-    live = first_state[automaton + 1] - first_state[automaton]
-    for path in range(live):
-        states[path] = first_state[automaton] + path
-        weights[path] = start[first_state[automaton] + path]
-    rescaled = 0.0
-    total = 1.0
-    at = begin
+    live = 0
+    total = rescaled = 0.0
+    for first in range(first_state[automaton], first_state[automaton + 1]):
+        weight = opening[tokens[begin], np.uint64(first)]
+        states[np.uint64(live)] = first
+        weights[np.uint64(live)] = weight
+        total += weight
+        live += weight > 0
+    at = begin + 1
     while at < end and live > 1:
         token = tokens[at]
         kept = 0
@@ -136,9 +141,8 @@ def _llks(
     bank: Bank, symbols: NDArray[np.uint8], starts: NDArray[np.int64], paths: Paths, out: NDArray[np.float64]
 ) -> None:
     for row in range(len(out)):
-        out[row] = bits(bank, 0, symbols, starts[row], starts[row + 1], paths) / (
-            starts[row + 1] - starts[row]
-        )
+        begin, end = starts[row], starts[row + 1]
+        out[row] = bits(bank, 0, symbols, begin, end, paths) / (end - begin) if end > begin else np.nan
 
 
 class Sequences(NamedTuple):

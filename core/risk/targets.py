@@ -93,5 +93,5 @@ def read_targets(stated: Any) -> list[Target]:
             targets.append(Target(**vars(TARGETS[name]) | dict(fields)))
         else:
             codes = read_code_set(f"target {name!r}", fields.get("codes"))
-            targets.append(Target(name, **dict(fields) | {"codes": codes}))
+            targets.append(Target(name, codes, **{key: fields[key] for key in _SETTINGS if key in fields}))
     return targets

@@ -1,6 +1,6 @@
 """How the true visits reach a payer: late, repeated, replaced and voided."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,7 @@ def draw_feed(random: np.random.Generator, truth: Visits, late: float) -> tuple[
 
     everything = np.arange(count)
     # Each kind of message: its true visit, claim, version, arrival, whether its codes are wrong, and void.
-    kinds = [
+    kinds: list[tuple[Any, ...]] = [
         (everything, everything, final_version, final_day, False, False),
         (repeated, repeated, final_version[repeated], final_day[repeated], False, False),
         (replaced, replaced, 1, arrived[replaced], True, False),

@@ -34,7 +34,7 @@ class Recipe:
 
 
 class Simulation:
-    """The same arguments give the same population. For a large one, make parts with a `first_patient` each."""
+    """The same arguments give the same population. Make a large one in parts, by `first_patient`."""
 
     def __init__(self, patients: int, recipe: Recipe | None = None, first_patient: int = 0) -> None:
         recipe = recipe or Recipe()

@@ -5,6 +5,7 @@ from typing import Any
 
 from core.model_files import ModelFiles
 from core.report import Report, Section, Text, Verdict
+from core.report.description import Block
 from core.risk.columns import count_name
 from core.risk.model import RiskModel
 from core.risk.report.decisions import alert_figure, calibration_chart, net_benefit_chart, threshold_table
@@ -15,8 +16,8 @@ from core.risk.training.evidence import Evidence
 
 _WORST_FIRST = ("bad", "caution", "good")
 _HELD_OUT = (
-    "A model was fitted on three fifths of the patients, tuned on one fifth and measured on the last. The saved "
-    "model was then fitted in the same way on all of them. Measure it on other patients with `evaluate risk`."
+    "A model was fitted on three fifths of the patients, tuned on one fifth and measured on the last. "
+    "The saved model was then fitted in the same way on all of them; `evaluate risk` measures it on others."
 )
 
 
@@ -43,7 +44,7 @@ def risk_report(
             sections.append(Section(f"{name}: cohort", [cohort_table(each)]))
             continue
         figures.append(alert_figure(each))
-        decisions = [calibration_chart(each), net_benefit_chart(each), threshold_table(each)]
+        decisions: list[Block] = [calibration_chart(each), net_benefit_chart(each), threshold_table(each)]
         workings = [importance_chart(each, words), *automata_blocks(each, list(encoder.groups))]
         sections += [
             Section(f"{name}: accuracy", discrimination.blocks()),

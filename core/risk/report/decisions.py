@@ -94,9 +94,9 @@ def threshold_table(evidence: Evidence) -> Table:
             Column("New alerts a week, per 1,000", "{:.2f}"),
         ],
         [_at_threshold(evidence, threshold) for threshold in thresholds],
-        f"The marked row is the model's threshold, set by {evidence.threshold_basis}. Alerts are from replaying "
-        f"the last {evidence.replay.weeks} weeks of {replayed:,} held-out patients, diagnosed ones included, with "
-        "a score as each claim arrives and a weekly rescore. Set the threshold with --alert-budget.",
+        f"The marked row is the model's threshold, set by {evidence.threshold_basis}. Alerts are from "
+        f"replaying the last {evidence.replay.weeks} weeks of {replayed:,} held-out patients, diagnosed ones "
+        "included, with a score as each claim arrives and a weekly rescore. --alert-budget sets it.",
         [thresholds.index(evidence.threshold)],
     )
 

@@ -38,8 +38,9 @@ class Discrimination:
             return Verdict("caution", f"{name} has AUC {area:.3f}, and no baselines were saved with it")
         compared = f"AUC {area:.3f} against {area - gain:.3f}"
         if not low > 0:
-            doubt = f"{name}: the difference is {gain:+.3f} (95% interval {low:+.3f} to {high:+.3f}) on {cases:,} cases."
-            return Verdict("bad", f"{name} does not beat age and sex alone ({compared})", [doubt])
+            margin = " by more than chance could" if gain > 0 else ""
+            doubt = f"{name}: on {cases:,} cases, the 95% interval of its lead is {low:+.3f} to {high:+.3f}."
+            return Verdict("bad", f"{name} does not beat age and sex alone{margin} ({compared})", [doubt])
 
         doubts = []
         over_counts, low, high = self._gain("code_counts")
@@ -98,15 +99,17 @@ class Discrimination:
             Column("Brier score", "{:.4f}"),
         ]
         note = (
-            "Intervals are 95%, from resampling patients. Code counts is LightGBM on age, sex, claims and the "
-            "count of each three-character code. Age and sex alone is a curve of age for each sex."
+            "Intervals are 95%, from resampling patients. Code counts is LightGBM on age, sex, claims and "
+            "the count of each three-character code. Age and sex alone is a curve of age for each sex."
         )
 
         def lines(curve: str) -> list[Line]:
             bands = {
                 name: band(np.array([getattr(each, curve) for each in self._draws[name]])) for name in names
             }
-            return [Line(LABELS[name], GRID, *bands[name][: 3 if name == "model" else 1]) for name in names]
+            observed, low, high = bands.pop("model")
+            others = (Line(LABELS[name], GRID, values[0]) for name, values in bands.items())
+            return [Line(LABELS["model"], GRID, observed, low, high), *others]
 
         prevalence = self._prevalence[0]
         return [

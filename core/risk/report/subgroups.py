@@ -31,9 +31,9 @@ def cohort_table(evidence: Evidence) -> Table:
         "Cohort",
         ["Step", "Patients", "Patients left out", "Moments", "Moments left out"],
         rows,
-        f"A case has a first code ({codes}) within {target.horizon_weeks} weeks after the moment. That is the "
-        "first on record, which may be long after the onset. Moments are drawn at claims and at quiet weeks, "
-        "whatever the outcome.",
+        f"A case has a first code ({codes}) within {target.horizon_weeks} weeks after the moment. That is "
+        "the first on record, which may be long after the onset. Moments are drawn at claims and at quiet "
+        "weeks, whatever the outcome.",
     )
 
 
@@ -81,7 +81,7 @@ def subgroup_table(evidence: Evidence) -> Table:
         for label, member in members.items()
         if member.any()
     ]
-    headings = [
+    headings: list[Column | str] = [
         "Group",
         "Patients",
         *_RANKING_COLUMNS,

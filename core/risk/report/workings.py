@@ -39,7 +39,7 @@ def automata_blocks(evidence: Evidence, groups: list[str]) -> list[Block]:
     telling = max(
         range(len(groups)), key=lambda group: evidence.importances.get(f"defect.{groups[group]}", 0)
     )
-    note = "States, and in brackets the epsilon chosen by held-out llk. One state holds frequencies and no order."
+    note = "States, and in brackets the epsilon chosen by held-out llk. A single state holds no order."
     if len(strata) == 1:
         note += " The sexes are pooled, since one has few cases."
     title = group_title(groups[telling])

@@ -22,7 +22,7 @@ FOLDS: Final = 4
 CASES_TO_SPLIT_BY_SEX: Final = 150
 _MOST_STATES = 12
 _MOST_SEQUENCES = 6_000
-_BITS_A_STATE = 2e-4
+_BITS_A_STATE = 8e-4
 """Each state must save this much held-out llk, since it slows every score."""
 
 

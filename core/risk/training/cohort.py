@@ -144,9 +144,9 @@ def select_cohort(
     first, last = first_day + 7 * (encoder.min_history_weeks - 1), last_day - definition.horizon_days
     if last < first:
         raise UserError(
-            f"{definition.name}: the claims run from {date_of(first_day)} to {date_of(last_day)}, too short for "
-            f"{encoder.min_history_weeks} weeks of history and a horizon of {definition.horizon_weeks}; "
-            "give more data, or train with a shorter --horizon-weeks"
+            f"{definition.name}: the claims run from {date_of(first_day)} to {date_of(last_day)}, too "
+            f"short for {encoder.min_history_weeks} weeks of history and a horizon of "
+            f"{definition.horizon_weeks}; give more data, or train with a shorter --horizon-weeks"
         )
     patient, as_of = draw_moments(histories, first, last, random)
     lead = first_diagnosis_days(histories, encoder, target)[patient] - as_of

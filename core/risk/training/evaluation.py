@@ -50,7 +50,7 @@ def evaluate_risk(
         )
     if not any(len(evidence.examples.label) for evidence in found):
         raise UserError(
-            "the model can be measured on none of these patients: it needs covered ones, followed through its "
+            "none of these patients can measure the model: it needs covered ones, followed through its "
             f"horizon, of the ages and sexes in its card, with codes in {' or '.join(files.card['systems'])}"
         )
     return found

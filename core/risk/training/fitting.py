@@ -111,7 +111,9 @@ class Learner:
         encoded = self.encoder.encode(self.histories, tuning.rows)
         add_all_defects(encoded, draft.automata, np.arange(len(tuning.label)), len(self.encoder.groups))
         booster = lightgbm.Booster(settings | {"metric": "binary_logloss"}, data)
-        booster.add_valid(data.create_valid(self._for_trees(encoded), tuning.label), "tuning")
+        booster.add_valid(
+            data.create_valid(self._for_trees(encoded), tuning.label, params=settings), "tuning"
+        )
         best = np.inf
         for count in range(1, _MOST_TREES + 1):
             booster.update()

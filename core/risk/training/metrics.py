@@ -14,7 +14,7 @@ Estimate = tuple[float, float, float]
 
 
 class Ranking:
-    """Scores cut into levels, highest first. Controls between two cases share one, which changes no figure."""
+    """Scores cut into levels, highest first. Controls between two cases share one, at no loss."""
 
     def __init__(self, labels: NDArray[np.bool_], scores: Floats) -> None:
         steps = np.unique(-scores[labels])

@@ -32,7 +32,7 @@ _PARTS = np.array([_FIT, _TUNE, _FIT, _TEST, _FIT])
 
 @dataclass(frozen=True)
 class Plan:
-    """`alert_budget` is in alerts a week for 1,000 patients. `trees` of None are counted on held-out patients.
+    """`alert_budget` is in alerts a week for 1,000 patients. `trees` of None is left to tuning.
 
     A `quick` plan fits once and keeps no patients back for a report. One without `report` still fits as
     a full one does.
@@ -67,8 +67,8 @@ def require_cases(name: str, examples: Examples) -> None:
     controls = len(np.unique(examples.patient)) - cases
     if cases < FEWEST_CASES:
         raise UserError(
-            f"{name}: too few cases: {cases} patients are first diagnosed within a horizon, and training needs "
-            f"at least {FEWEST_CASES}; give more patients or years, or widen the target's codes or ages"
+            f"{name}: too few cases: {cases} patients are first diagnosed within a horizon, and training "
+            f"needs at least {FEWEST_CASES}; give more patients or years, or widen the target's codes or ages"
         )
     if controls < FEWEST_CASES:
         raise UserError(f"{name}: too few controls: there are {controls}, and training needs {FEWEST_CASES}")
@@ -111,7 +111,7 @@ def train_target(
     if not plan.quick:
         plan.progress(f"{definition.name}: fitting again on all patients")
         testing_parts = learner.parts(fit, testing)
-        unseen = Examples(*map(np.concatenate, zip(tuning, testing, strict=True)))
+        unseen = Examples._make(np.concatenate([tuning[at], testing[at]]) for at in range(len(tuning)))
         both = learner.calibration(np.vstack([tuning_parts, testing_parts]), unseen)
         fit = learner.fit(everyone, cohort.diagnosed, plan.trees or fit.trees * 5 // 4)
         final = calibrated(fit, both)
@@ -177,7 +177,7 @@ def _best_f1(risks: NDArray[np.float64], labels: NDArray[np.bool_]) -> float:
 
 
 def _limits(histories: Histories, encoder: Encoder, target: int, examples: Examples) -> dict[str, Any]:
-    """The sexes and ages that training saw. Its patients were followed for a horizon, so that is the margin."""
+    """The sexes and ages that training saw. The margin is the horizon that it followed them for."""
     definition = encoder.targets[target]
     ages = ages_of(histories, examples)
     known = ages[~np.isnan(ages)]

@@ -34,7 +34,7 @@ class Trained(NamedTuple):
 
 
 def train_risk(histories: Histories, targets: Sequence[Target], plan: Plan) -> Trained:
-    """The same arguments give the same model. Raises UserError, before any fitting, if the data cannot serve."""
+    """The same arguments give the same model. Raises UserError at once if the data cannot serve."""
     if len({target.name for target in targets}) < len(targets) or not 1 <= len(targets) <= MAX_TARGETS:
         raise UserError(f"give 1 to {MAX_TARGETS} targets, each with a name of its own")
     arrivals = float(np.mean(histories.received_day != NO_DAY)) if len(histories.received_day) else 0.0
