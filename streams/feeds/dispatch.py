@@ -13,7 +13,7 @@ from core.events import FeedEvent, Member, Note, Visit
 from core.feeds.event_lines import TOO_LARGE, why_unusable
 from core.feeds.records import Accepted, ReadOptions, Record, Refused, Skipped, apply_options
 from core.feeds.tables.chunk import Batch, Found, Taken
-from core.feeds.tables.layout import Layout, unmet_mapping
+from core.feeds.tables.layout import Layout, lacking_columns
 from core.feeds.totals import Totals
 from core.log.isolation import MAX_MESSAGE_BYTES
 from streams.feeds.attribute_table import read_attribute_table
@@ -113,9 +113,9 @@ class Dispatch:
         self._totals.add(printable(str(error.path)), Refused(WHOLE_FILE, error.reason))
 
     def _read_tables(self, tables: list[tuple[Source, Layout]]) -> Iterator[Item]:
-        if unmet := unmet_mapping([layout for _, layout in tables], self._options):
+        if lack := lacking_columns([layout for _, layout in tables], self._options):
             for source, _ in tables:
-                self._fail(FileError(source.path, unmet))
+                self._fail(FileError(source.path, lack))
             return
         names = [source.name for source, _ in tables]
 

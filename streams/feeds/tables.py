@@ -91,7 +91,9 @@ def _rows_of(
 
     for text in joined(scan_table(path, options, wanted, refuse, untrimmed=layout.columns_of("text"))):
         if len(footers := text[cells.ROW].filter(footer := is_footer(text))):
-            report((number, Skipped(f"row {footers[0]}", "rows of totals, and footers", len(footers))))
+            report(
+                (number, Skipped(f"row {footers[0]}", "totals, footers and repeated headers", len(footers)))
+            )
             text = text.filter(~footer)
         # One spelling holds for the whole file, and what settles it may come at the end.
         if not options.date_order and any(cells.needs_date_order(text[name]) for name in dates):

@@ -88,6 +88,9 @@ class Chunk:
 
     def _id_part(self, column: str, field: str) -> pl.Series:
         cells = without_point_zero(without_null_words(self.cells[column]))
+        # How exports make a spreadsheet keep leading zeros.
+        if cells.str.contains("^[=']").any():
+            cells = cells.str.replace(r"""^="(.+)"$|^'(\d+)$""", "${1}${2}")
         rounded = cells.str.contains(r"^\d[.,]\d+[eE]\+\d\d$")
         self.refuse(rounded, f"{field}: rounded by a spreadsheet, like 1.2E+15; export the column as text")
         if field != "patient_id":
@@ -169,9 +172,10 @@ class Chunk:
 
 
 def is_footer(cells: pl.DataFrame) -> pl.Series:
-    """Whether each row is a line of totals, or a lone phrase in a table of several columns."""
+    """Whether each row is a line of totals, the header again, or a lone phrase in a wider table."""
     first = cells.to_series()
-    totals = first.str.contains(r"(?i)^(grand |sub-?)?(totals?|sum)\s*:?$").fill_null(False)
+    heading = r"[\W_]*".join(map(pl.escape_regex, first.name.split("_")))
+    totals = first.str.contains(rf"(?i)^((grand |sub-?)?(totals?|sum)\s*:?|\W?{heading})$").fill_null(False)
     phrase = first.str.contains(r"^\W|\s").fill_null(False)
     if cells.width <= 3 or not phrase.any():
         return totals

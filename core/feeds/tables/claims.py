@@ -27,6 +27,7 @@ from core.feeds.tables.codes import gather_codes
 from core.feeds.tables.events import CLAIM_SCHEMA, VOID_RANK, version_of
 from core.feeds.tables.reversals import NEGATIVE, cancel_claims, cancel_lines, join_undone_versions
 
+_DAYS_OF_A_CLAIM = 62
 _SETTINGS_BY_WEIGHT = pl.Enum(["other", "pharmacy", "office", "outpatient", "emergency", "inpatient"])
 
 
@@ -59,7 +60,10 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
 def _without_faulty_claims(rows: pl.DataFrame, options: ReadOptions) -> Generator[Found, None, pl.DataFrame]:
     """One bad line refuses its whole claim, since the rest would pass for all of it."""
     day = pl.col("service_date")
-    rows = rows.with_columns(day.max().over("claim"))
+    rows = rows.with_columns(day.max().over("claim"), own_day=day)
+    apart = ((day - pl.col("own_day")).dt.total_days() > _DAYS_OF_A_CLAIM) & pl.col("line").is_null()
+    reason = "rows joined by their claim id to a row months later; if ids are reused, see --mapping"
+    yield from remarks(rows, apart, reason)
     rows = rows.with_columns(add_fault(day.is_null() & ~VOID & ~pl.col("reversal"), "service_date: empty"))
     if options.last_service_date:
         rows = rows.with_columns(add_fault((day > options.last_service_date) & ~VOID, FUTURE_SERVICE_DATE))

@@ -15,6 +15,7 @@ from core.feeds.tables.words import CODE_LABELS
 
 # A word with a digit in it, so that titles and NULL are passed over.
 _CODE = r"\b[A-Za-z]{0,2}\d[0-9A-Za-z.]+"
+_MOST_BYTES = 20_000
 _ICD10_FROM = dt.date(2015, 10, 1)
 _DAY_OF_ERA = (_ICD10_FROM - dt.timedelta(1), _ICD10_FROM, None)
 _ERAS = len(_DAY_OF_ERA)
@@ -28,6 +29,10 @@ def stated_codes(chunk: Chunk) -> dict[str, pl.Series]:
     text = chunk.nothing(pl.String)
     if columns:
         text = chunk.cells.select(pl.concat_str(columns, separator=" ", ignore_nulls=True)).to_series()
+    endless = (text.str.len_bytes() > _MOST_BYTES).fill_null(False)
+    if endless.any():
+        chunk.refuse(endless, f"codes: over {_MOST_BYTES:,} bytes")
+        text = text.set(endless, None)
     labels = chunk.known_word("system", CODE_LABELS)
     overridden = (labels == "procedures") & (text != "")
     chunk.remark(overridden, "rows whose diagnoses are labelled with a procedure system, read by their shape")

@@ -92,9 +92,12 @@ def is_diagnosis_table(layout: Layout) -> bool:
     return layout.has("claim_id") and layout.has("codes") and not layout.has(*MONEY_FIELDS)
 
 
-def unmet_mapping(layouts: Sequence[Layout], options: ReadOptions) -> str | None:
-    """Why tables of one kind must not be read: a field of theirs alone is mapped, and none has it."""
+def lacking_columns(layouts: Sequence[Layout], options: ReadOptions) -> str | None:
+    """Why tables of one kind must not be read: none has a field that is needed, or mapped for them."""
     kind = layouts[0].kind
+    for field in ("patient_id", "service_date") if kind == "claims" else ():
+        if not any(layout.has(field) for layout in layouts):
+            return f"no column for {field}; name it with --mapping, or send the claims' table with this one"
     shared = {field for other, fields in names.FIELDS.items() if other != kind for field in fields}
     own = names.FIELDS[kind].keys() - (shared - {"codes", "status"} if kind == "claims" else shared)
     for field, columns in options.columns.items():
