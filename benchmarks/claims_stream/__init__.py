@@ -1,0 +1,1 @@
+"""The workload, services and peers of the claims benchmarks."""

@@ -1,0 +1,39 @@
+"""What the peer services share: their arguments, and our step applied to one event."""
+
+import gc
+import sys
+from pathlib import Path
+
+from core.claims.models import ClaimsModels
+from core.claims.step import ClaimsStep
+from core.erasure import Pseudonyms
+from core.events import Claim
+from core.states import Reader, States
+from core.step import Batch, Outcome
+from streams.models import ModelFolder
+
+SECRET = "benchmark"
+READY = "serving claims"
+
+
+class Peer:
+    """Started as `python -m MODULE BROKERS REDIS_URL PREFIX MODELS`."""
+
+    def __init__(self) -> None:
+        self.brokers, self.redis_url, self.prefix, folder = sys.argv[1:5]
+        self.options = sys.argv[5:]
+        self.group = f"{self.prefix}chartstream.claims"
+        self.models = ClaimsModels.load({"risk": ModelFolder(Path(folder)).load_latest("risk")})
+        self._step = ClaimsStep(self.models, Pseudonyms(SECRET.encode()))
+
+    def ready(self) -> None:
+        """Tunes the collector as our worker does."""
+        gc.freeze()
+        gc.set_threshold(200_000)
+        print(READY, file=sys.__stderr__, flush=True)
+
+    def apply(
+        self, claim: Claim, offset: int, timestamp: int, read: Reader
+    ) -> tuple[Outcome, dict[bytes, bytes | None]]:
+        states = States(read)
+        return self._step(Batch("claims", [claim], [offset], [timestamp]), states), states.writes

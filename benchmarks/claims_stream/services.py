@@ -1,0 +1,228 @@
+"""A Kafka and a Redis of the benchmark's own, and the services that are measured on them. Linux only."""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+import redis
+from confluent_kafka import TopicPartition, murmur2
+from confluent_kafka.admin import NewTopic
+
+from benchmarks.claims_stream.peer import READY, SECRET
+from benchmarks.claims_stream.workload import Workload
+from benchmarks.measure import ROOT, Unavailable, peer_python
+from core import topics
+from deploy.local.kafka_server import Kafka, why_no_kafka
+from deploy.local.processes import Node, ServerError, free_port, wait_until
+from deploy.local.redis_server import Redis, why_no_redis
+from streams.kafka import Cluster
+from streams.settings import Settings
+from streams.store import Store
+
+PARTITIONS = Settings.model_fields["partitions"].default
+_SCORE_FIELDS = ("target", "as_of", "status", "alerting")
+
+
+class Servers(NamedTuple):
+    kafka: Kafka
+    redis: Redis
+    folder: Path
+    closing: ExitStack
+
+
+class Cost(NamedTuple):
+    """Microseconds for each claim: the CPU time of three processes, and time by the clock."""
+
+    service: float
+    broker: float
+    redis: float
+    clock: float
+
+
+@contextmanager
+def servers() -> Iterator[Servers]:
+    if lack := why_no_kafka() or why_no_redis() or (sys.platform != "linux" and "it needs Linux"):
+        raise Unavailable(lack)
+    with ExitStack() as closing:
+        folder = Path(closing.enter_context(tempfile.TemporaryDirectory(prefix="chartstream-benchmark-")))
+        yield Servers(
+            closing.enter_context(Kafka(folder)), closing.enter_context(Redis(folder)), folder, closing
+        )
+
+
+def cpu_seconds_of(node: Node) -> float:
+    fields = Path("/proc", (node.folder / "pid").read_text(), "stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def redis_bytes(running: Servers, workload: Workload) -> int:
+    """All that Redis allocates for the states, kept in one hash as a partition's are."""
+    with redis.Redis.from_url(running.redis.url, protocol=2) as client:
+        client.hset("sized", mapping={key: value for _, key, value in workload.states})
+        return client.memory_usage("sized", samples=0)
+
+
+def _quix_python() -> Path:
+    import numba
+    import numpy
+
+    return peer_python(
+        "quix", ["quixstreams>=3.20", f"numba=={numba.__version__}", f"numpy=={numpy.__version__}"]
+    )
+
+
+@dataclass
+class Service:
+    """`kind` is ours, faust, quix, quix-floor or limit. It starts from the workload's states, warmed up."""
+
+    servers: Servers
+    kind: str
+    workload: Workload
+
+    def __post_init__(self) -> None:
+        home = Path(tempfile.mkdtemp(dir=self.servers.folder, prefix=f"{self.kind}-"))
+        self._settings = Settings.model_validate(
+            {
+                "brokers": self.servers.kafka.bootstrap,
+                "redis_url": self.servers.redis.url,
+                "topic_prefix": f"{home.name.replace('_', '-')}.",
+            }
+        )
+        self._cluster, self._store = Cluster(self._settings), Store(self._settings)
+        self._claims, self._scores = map(self._settings.topic, (topics.CLAIMS, topics.RISK_SCORES))
+        # Faust's client has no codec installed.
+        self._producer = self._cluster.producer({"linger.ms": 1, "compression.type": "none"})
+        self._group = self._cluster.consumer(self._settings.group(topics.CLAIMS))
+        self.servers.closing.callback(self._group.close)
+        self._sent = 0
+        self._create_topics()
+        self._seed()
+        self.node = Node(self._command(), home, 0, READY)
+        self.servers.closing.callback(self.node.kill)
+        self.node.start()
+        self.drain(1_000)
+
+    def drain(self, claims: int) -> Cost:
+        """The cost of working off a backlog of the next claims, until their offsets are committed."""
+        self.node.freeze()
+        for key, value in self._next(claims):
+            self._produce(key, value)
+        self._producer.flush()
+        nodes = [self.node, self.servers.kafka.nodes[0], self.servers.redis.nodes[0]]
+        before, start = [cpu_seconds_of(node) for node in nodes], time.monotonic()
+        self.node.thaw()
+        self._wait_for_scores()
+        clock = time.monotonic() - start
+        self._wait_for_commits()
+        spent = [cpu_seconds_of(node) - earlier for node, earlier in zip(nodes, before, strict=True)]
+        return Cost(*(seconds * 1e6 / claims for seconds in (*spent, clock)))
+
+    def delays(self, rate: float, seconds: float) -> list[float]:
+        """Milliseconds from when each claim was due to be sent until the broker had its score."""
+        already = self._cluster.bounds(topics.RISK_SCORES)
+        claims = self._next(int(rate * seconds))
+        start, due, sent = time.time(), {}, 0
+        while sent < len(claims):
+            upto = min(int((time.time() - start) * rate) + 1, len(claims))
+            for key, value in claims[sent:upto]:
+                self._produce(key, value)
+            sent = upto
+            time.sleep(0.001)
+        self._producer.flush()
+        self._wait_for_scores()
+        for number, (key, _) in enumerate(claims):
+            due.setdefault(key, []).append(start + number / rate)
+        # The broker's clock counts whole milliseconds, so on average it is half of one early.
+        return [
+            score.timestamp()[1] + 0.5 - due[score.key()].pop(0) * 1e3 for score in self._read_scores(already)
+        ]
+
+    def scores(self) -> dict[bytes, list[tuple[Any, ...]]]:
+        """Each patient's scores so far, in order."""
+        found: dict[bytes, list[tuple[Any, ...]]] = {}
+        for message in self._cluster.read_all(topics.RISK_SCORES):
+            score = orjson.loads(message.value())
+            found.setdefault(message.key(), []).append(
+                (score["risk"], *(score[name] for name in _SCORE_FIELDS))
+            )
+        return found
+
+    def _read_scores(self, after: Sequence[tuple[int, int]]) -> list[Any]:
+        ends = self._cluster.bounds(topics.RISK_SCORES)
+        count, found = sum(new[1] - old[1] for old, new in zip(after, ends, strict=True)), []
+        with self._cluster.consumer("reader", {"fetch.wait.max.ms": 10}) as reader:
+            reader.assign(
+                [TopicPartition(self._scores, number, end) for number, (_, end) in enumerate(after)]
+            )
+            while len(found) < count:
+                found += reader.consume(min(count - len(found), 10_000), 1)
+        return found
+
+    def _next(self, count: int) -> Sequence[tuple[bytes, bytes]]:
+        self._sent += count
+        if self._sent > len(self.workload.claims):
+            raise Unavailable("the simulated feed ran out: give it more patients")
+        return self.workload.claims[self._sent - count : self._sent]
+
+    def _produce(self, key: bytes, value: bytes) -> None:
+        try:
+            self._producer.produce(self._claims, value, key)
+        except BufferError:
+            self._producer.flush()
+            self._producer.produce(self._claims, value, key)
+
+    def _wait_for_scores(self) -> None:
+        wanted = self._sent * self.workload.targets
+        self._wait(lambda: sum(end for _, end in self._cluster.bounds(topics.RISK_SCORES)) >= wanted)
+
+    def _wait_for_commits(self) -> None:
+        ends = [end for _, end in self._cluster.bounds(topics.CLAIMS)]
+        places = [TopicPartition(self._claims, number) for number in range(PARTITIONS)]
+        self._wait(lambda: [place.offset for place in self._group.committed(places)] == ends)
+
+    def _wait(self, condition: Any) -> None:
+        wait_until(lambda: condition() or not self.node.running, f"{self.kind} to finish")
+        if not self.node.running:
+            raise ServerError(f"{self.kind} ended:\n{self.node.log.read_text()[-3_000:]}")
+
+    def _create_topics(self) -> None:
+        stamped = {"message.timestamp.type": "LogAppendTime"}
+        names = map(self._settings.topic, (topics.RISK_SCORES, topics.RISK_ALERTS))
+        wanted = [NewTopic(name, PARTITIONS, 1, config=stamped) for name in names]
+        for creation in self._cluster.admin.create_topics(wanted).values():
+            creation.result()
+        self._cluster.ensure_topics([topics.CLAIMS])
+
+    def _seed(self) -> None:
+        with self._store.redis.pipeline(transaction=False) as commands:
+            for patient, key, value in self.workload.states:
+                if self.kind == "ours":
+                    commands.hset(self._store.key(topics.CLAIMS, murmur2(patient, PARTITIONS)), key, value)
+                elif self.kind == "faust":
+                    commands.set(self._settings.topic_prefix.encode() + key, value)
+                elif self.kind.startswith("quix"):
+                    self._produce(patient, key[:1] + value)
+            commands.execute()
+
+    def _command(self) -> list[str]:
+        brokers, url, prefix = self._settings.brokers, self.servers.redis.url, self._settings.topic_prefix
+        # A clean environment, so that no setting of the user's points a service elsewhere.
+        environment = ["env", "-i", f"PYTHONPATH={ROOT}", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1"]
+        models = str(self.workload.models)
+        if self.kind == "ours":
+            settings = {"BROKERS": brokers, "REDIS_URL": url, "TOPIC_PREFIX": prefix, "SECRET": SECRET}
+            settings |= {"METRICS_PORT": str(free_port()), "CONSOLE_PORT": str(free_port())}
+            environment += [f"CHARTSTREAM_{name}={value}" for name, value in settings.items()]
+            program = str(Path(sys.executable).with_name("chartstream"))
+            return [*environment, program, "worker", "--models", models, "--agents", "risk"]
+        name, *options = self.kind.split("-")
+        python = str(_quix_python()) if name == "quix" else sys.executable
+        module = f"benchmarks.claims_stream.{name}_peer"
+        return [*environment, python, "-m", module, brokers, url, prefix, models, *options]
