@@ -8,13 +8,16 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from core.coding.coder import VISITS_AT_ONCE, Case, Coder
+import numpy as np
+
+from core.coding.coder import VISITS_AT_ONCE, Case, Coder, Odds
 from core.coding.examples import chunks
 
 FEWEST_TO_JUDGE = 5
 """Training visits with a code, short of which only a report that names it can support it."""
 _NO_OPINION = 0.5
 _OUTDONE_BY = 5
+_LEAST_EXPECTED = 0.01
 _DISPROVING_RULES = ("unknown", "sex", "age")
 
 
@@ -40,6 +43,7 @@ def standings(coder: Coder, cases: Sequence[Case], only: Sequence[str] = ()) -> 
             cases[n].with_codes([c for c in cases[n].recorded if c[:3] != category]) for n, category in chunk
         ]
         odds = coder.odds(asked)
+        totals = _expected_codes(odds, asked)
         for row, (n, category) in enumerate(chunk):
             span = coder.model.vocabulary.siblings(category)
             shown = cases[n].view.shown[span.start : span.stop]
@@ -49,12 +53,20 @@ def standings(coder: Coder, cases: Sequence[Case], only: Sequence[str] = ()) -> 
                 code: value for code, value in odds.others.get(row, {}).items() if code[:3] == category
             }
             named = odds.phrases.get(row, {})
-            found[n].update(_in_family(coder, cases[n], category, family, named))
+            found[n].update(_in_family(coder, cases[n], category, family, named, totals[row]))
     return found
 
 
+def _expected_codes(odds: Odds, cases: Sequence[Case]) -> list[float]:
+    """How many codes each case still seems to lack. A fully coded visit makes every code look unlikely."""
+    chances = 1 / (1 + np.exp(-np.maximum(odds.columns, -50)))
+    for case, row in zip(cases, chances, strict=True):
+        row[[column for code in case.recorded for column in case.view.covered_by(code)]] = 0
+    return [total + _LEAST_EXPECTED for total in chances.sum(axis=1).tolist()]
+
+
 def _in_family(
-    coder: Coder, case: Case, category: str, family: dict[str, float], named: dict[str, int]
+    coder: Coder, case: Case, category: str, family: dict[str, float], named: dict[str, int], total: float
 ) -> Iterator[tuple[str, Standing]]:
     vocabulary, view = coder.model.vocabulary, case.view
     chances = {code: 1 / (1 + math.exp(-max(value, -50))) for code, value in family.items()}
@@ -73,20 +85,21 @@ def _in_family(
         rivals = (c for c in chances if c not in case.recorded and chances[c] > chances[code])
         allowed = [rival for rival in rivals if view.rules.suits(rival, case.sex, case.age)]
         features = _features(
-            math.log(whole / category_share),
+            math.log(whole / total / category_share * vocabulary.codes_a_visit),
             math.log(chances[code] / whole),
             math.log(share / category_share),
             math.log(category_share),
+            math.log(total),
         )
         likelier = max(allowed, key=chances.__getitem__, default=None)
         outdone = chances.get(likelier or "", 0) > max(0.5, _OUTDONE_BY * chances[code])
         yield recorded, Standing(features, count >= FEWEST_TO_JUDGE or code in named, likelier, outdone)
 
 
-def _features(lift: float, within: float, usual_within: float, category: float) -> list[float]:
-    """From logs of: the category's lift, the code's part of it here and usually, and its frequency."""
+def _features(lift: float, within: float, usual_within: float, category: float, total: float) -> list[float]:
+    """From logs of: the category's lift, the code's part of it here and usually, its share, all chances."""
     bent = [min(lift, 1), min(lift, 3), min(within, -0.5), min(within, -2)]
-    return [1.0, lift, within, usual_within, category, *bent]
+    return [1.0, lift, within, usual_within, category, total, *bent]
 
 
 def support_of(weights: Sequence[float], standing: Standing) -> float:

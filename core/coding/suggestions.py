@@ -27,7 +27,7 @@ class Suggested(NamedTuple):
 
 
 def probability(log_odds: NDArray[Any]) -> NDArray[np.float64]:
-    return 1 / (1 + np.exp(-np.clip(log_odds, -50, 50), dtype=np.float64))
+    return np.asarray(1 / (1 + np.exp(-np.clip(log_odds, -50, 50), dtype=np.float64)))
 
 
 def best_columns(scores: Floats, count: int = SUGGESTIONS) -> tuple[Ints, Floats]:

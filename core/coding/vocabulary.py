@@ -37,7 +37,11 @@ class Vocabulary:
 
     @cached_property
     def shares(self) -> Floats:
-        return (np.array(self.counts) / (self.visits + 1)).astype(np.float32)
+        return np.array(np.divide(self.counts, self.visits + 1), np.float32)
+
+    @cached_property
+    def codes_a_visit(self) -> float:
+        return sum(self.counts) / self.visits
 
     @cached_property
     def category_numbers(self) -> dict[str, int]:

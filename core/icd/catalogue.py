@@ -58,7 +58,8 @@ class Catalogue:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Catalogue":
-        return cls(**data | {"limits": {code: Limits(*limit) for code, limit in data["limits"].items()}})
+        limits: Any = {code: Limits(*limit) for code, limit in data["limits"].items()}
+        return cls(**{**data, "limits": limits})
 
 
 def lineage(code: str) -> list[str]:

@@ -120,8 +120,8 @@ def command(
         keep,
         sources,
         reading.system,
-        code_list and partial(inputs.read_code_list, code_list, reading),
-        snomed and partial(inputs.read_snomed, *inputs.find_snomed_files(snomed)),
+        partial(inputs.read_code_list, code_list, reading) if code_list else None,
+        partial(inputs.read_snomed, *inputs.find_snomed_files(snomed)) if snomed else None,
         open_days,
         folder.load_latest("coding") if update else None,
     )

@@ -30,8 +30,8 @@ class Ranks:
         """`of_truth` has the score of each true code, or minus infinity."""
         self._counts.append(len(of_truth))
         for score in of_truth:
-            self._ranks.append(np.count_nonzero(scores >= score) if score > -np.inf else _LAST)
-            self._better.append(np.count_nonzero(scores > score))
+            self._ranks.append(int(np.count_nonzero(scores >= score)) if score > -np.inf else _LAST)
+            self._better.append(int(np.count_nonzero(scores > score)))
 
     def figures(self, codes: int) -> dict[str, Any]:
         """`codes` is how many there are to rank. Under `at`, each cutoff has plain and study's measures."""

@@ -18,7 +18,7 @@ WRONG_KINDS = {
 
 
 class Planted(NamedTuple):
-    """`case` has `code` recorded. It is to be told from `rival`, one of the true codes of visit `visit`."""
+    """`case` is visit number `visit`, with `code` recorded in place of the true code `rival`."""
 
     kind: str
     visit: int
@@ -43,6 +43,11 @@ def partly_coded(case: Case, random: np.random.Generator) -> Case:
     return case.with_codes([code for code in case.recorded if random.random() < progress])
 
 
+def _swapped(case: Case, true: str, wrong: str) -> Case:
+    # Added beside the true codes, a wrong one would give itself away by making the visit too full.
+    return case.with_codes([wrong if code == true else code for code in case.recorded])
+
+
 def plant(cases: Sequence[Case], vocabulary: Vocabulary, random: np.random.Generator) -> list[Planted]:
     """For each visit, one wrong code of each kind that it allows."""
     planted = []
@@ -52,7 +57,7 @@ def plant(cases: Sequence[Case], vocabulary: Vocabulary, random: np.random.Gener
         rival = true[random.integers(len(true))]
         drawn = case.view.shown[int(np.searchsorted(ladder, random.integers(ladder[-1]), "right"))]
         if drawn and drawn not in true:
-            planted.append(Planted("frequency", visit, case.with_codes([*true, drawn]), drawn, rival))
+            planted.append(Planted("frequency", visit, _swapped(case, rival, drawn), drawn, rival))
         siblings = {
             code: n for n in vocabulary.siblings(rival) if (code := case.view.shown[n]) and code not in true
         }
@@ -61,6 +66,5 @@ def plant(cases: Sequence[Case], vocabulary: Vocabulary, random: np.random.Gener
             (("sibling", np.ones(len(counts))), ("frequent_sibling", counts)) if siblings else ()
         ):
             code = list(siblings)[random.choice(len(siblings), p=weights / weights.sum())]
-            swapped = case.with_codes([code if each == rival else each for each in true])
-            planted.append(Planted(kind, visit, swapped, code, rival))
+            planted.append(Planted(kind, visit, _swapped(case, rival, code), code, rival))
     return planted

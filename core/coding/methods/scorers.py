@@ -39,7 +39,7 @@ class CodeSets(Linear):
         chances = 1 / (1 + np.exp(-np.clip(self._margins(rows), -30, 30)))
         starts, codes = self.arrays["class_starts"], self.arrays["class_codes"]
         totals = np.tile(self.arrays["shares"] * np.float32(1e-3), (len(rows), 1))
-        np.add.at(totals, (slice(None), codes), chances[:, owners_of(starts)])
+        np.add.at(totals, (np.arange(len(rows))[:, None], codes), chances[:, owners_of(starts)])
         scores: Floats = np.log(totals)
         return scores
 

@@ -20,7 +20,8 @@ def code_table(vocabulary: Vocabulary, catalogue: Catalogue, shared: bool) -> tu
     words = [set(stems(catalogue.title(code))) for code in vocabulary.codes]
     uses = Counter(word for title in words for word in title)
     numbers: dict[str, int] = {}
-    parts, weights, lengths = [], [], []
+    weights: list[float] = []
+    parts, lengths = [], []
     for code, title in zip(vocabulary.codes, words, strict=True):
         weighted = {f"={code}": 1.0}
         if shared:

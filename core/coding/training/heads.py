@@ -134,7 +134,8 @@ def _boost(tables: list[NDArray[Any]], truths: list[NDArray[Any]], random: np.ra
 def fit_support(folds: Sequence[Fold], random: np.random.Generator) -> tuple[tuple[float, ...], float]:
     """The weights that tell true codes from planted ones, and the support that few true codes fall under."""
     right: list[Standing] = []
-    rows, truth, weights = [], [], []
+    rows: list[list[float]] = []
+    truth, weights = [], []
     for fold in folds:
         found = standings(fold.coder, fold.cases)
         right += [standing for each in found for standing in each.values() if standing.can_judge]
@@ -143,7 +144,7 @@ def fit_support(folds: Sequence[Fold], random: np.random.Generator) -> tuple[tup
         for each, wrong in zip(planted, judged, strict=True):
             pair = found[each.visit][each.rival].features, wrong[each.code].features
             if pair[0] and pair[1]:
-                rows += pair
+                rows += [pair[0], pair[1]]
                 truth += [1, 0]
                 weights += [_WEIGHT_OF_WRONG[each.kind]] * 2
     if len(rows) < 2 * _FEWEST_PAIRS or not right:

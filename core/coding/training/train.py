@@ -19,8 +19,9 @@ from core.coding.coder import Coder
 from core.coding.evaluation.measure import Measurement
 from core.coding.examples import MOST_HELD_OUT, MOST_HELD_OUT_REPORTS, Examples, Spool, gather_examples
 from core.coding.findings import KNOWN_AFTERWARDS, NEVER_FEATURES, SOURCES
-from core.coding.methods.scorers import DEFAULT_METHOD, SCORERS, Clusters, Network
+from core.coding.methods.scorers import DEFAULT_METHOD, SCORERS, Clusters
 from core.coding.model import CodingModel, Head, Setup
+from core.coding.network.scoring import Network
 from core.coding.scorer import Frequencies, Scorer
 from core.coding.terms import Term, TermIndex, catalogue_terms, index_terms
 from core.coding.training import heads
@@ -67,7 +68,7 @@ def train(
     spool: Callable[[], Spool] = Spool,
 ) -> ModelFiles:
     """The same visits in the same order give the same model. Raises UserError if they are too few."""
-    earlier = plan.earlier and CodingModel.from_files(plan.earlier)
+    earlier = CodingModel.from_files(plan.earlier) if plan.earlier else None
     ignored = sorted(NEVER_FEATURES | {*plan.ignore} | ({*KNOWN_AFTERWARDS} - {*plan.keep}))
     setup = earlier.setup if earlier else Setup(plan.method, ignored, list(plan.sources), None, 0, 0)
     examples = gather_examples(visits, frozenset(setup.ignored), setup.sources, spool)
@@ -78,7 +79,7 @@ def train(
         )
     draft = _draft(examples, plan, setup, earlier, progress)
     lessons = draft.vocabulary.lessons(examples)
-    start = earlier and Earlier(earlier.scorer.arrays, earlier.vocabulary)
+    start = Earlier(earlier.scorer.arrays, earlier.vocabulary) if earlier else None
     course = Course(
         setup.method, lessons, draft.vocabulary, draft.catalogue, lambda _: None, start, small=plan.small
     )
@@ -112,7 +113,7 @@ def train(
         unseen = [VisitRecord.unpack(held[position]) for position in group]
         folds.append(heads.Fold(coder, unseen, [coder.case(visit) for visit in unseen]))
     random = np.random.default_rng(0)
-    head = _fit_head(folds, earlier and earlier.head, random)
+    head = _fit_head(folds, earlier.head if earlier else None, random)
     progress("measuring on held-out visits")
     measurement = Measurement()
     for fold in folds:
@@ -144,7 +145,7 @@ def _draft(
         setup, cut=cut_of(vocabulary, catalogue), first_day=first, last_day=max(last, setup.last_day)
     )
     setup = replace(setup, open_days=plan.open_days or setup.open_days)
-    terms = earlier and earlier.terms
+    terms = earlier.terms if earlier else None
     enough = examples.tally["with a report"] >= heads.FEWEST_REPORTS
     if plan.snomed and not enough:
         raise UserError(
@@ -189,7 +190,8 @@ def _fit_head(folds: Sequence[heads.Fold], earlier: Head | None, random: np.rand
             fold.use(earlier)
         return earlier
     head = heads.calibrate(folds, random)
-    readers = heads.fit_readers(folds, random) or [earlier and earlier.reader] * (len(folds) + 1)
+    kept = [earlier.reader if earlier else None] * (len(folds) + 1)
+    readers = heads.fit_readers(folds, random) or kept
     for fold, reader in zip(folds, readers, strict=False):
         fold.use(replace(head, reader=reader))
     weights, doubt_below = heads.fit_support(folds, random)
