@@ -40,6 +40,8 @@ def read_code_set(name: str, stated: Any) -> CodeSet:
             if not (shape.fullmatch(first) and shape.fullmatch(last)) or first > last + "~":
                 raise UserError(f"{name}: {term!r} is no {system} prefix or range")
         codes.setdefault(system, []).extend(terms)
+    if all(term.strip().startswith("!") for terms in codes.values() for term in terms):
+        raise UserError(f"{name}: it has no codes, or only exceptions")
     for system, twin in ((_CM, _WHO), (_WHO, _CM)):
         if twin in codes:
             codes.setdefault(system, codes[twin])

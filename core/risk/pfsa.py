@@ -53,6 +53,7 @@ class Bank(NamedTuple):
     opening: NDArray[np.float64]  # tokens by states: the chance of starting with the token and ending there
     following: NDArray[np.uint16]  # states by tokens
     probability: NDArray[np.float64]  # states by tokens
+    cost: NDArray[np.float64]  # the same, in bits
 
 
 def bank_of(automata: Sequence[Pfsa]) -> Bank:
@@ -69,7 +70,8 @@ def bank_of(automata: Sequence[Pfsa]) -> Bank:
     ends, chances = np.hstack(following), np.hstack(probability)
     opening = np.zeros(ends.shape[::-1])
     np.add.at(opening, (np.arange(len(opening)), ends), start[:, None] * chances)
-    return Bank(first_state, opening, ends.astype(np.uint16), chances)
+    with np.errstate(divide="ignore"):
+        return Bank(first_state, opening, ends.astype(np.uint16), chances, -np.log2(chances))
 
 
 class Paths(NamedTuple):
@@ -90,10 +92,10 @@ def bits(bank: Bank, automaton: int, tokens: NDArray[np.uint8], begin: int, end:
     There must be a token. Transitions are deterministic, so each start state is one path, and paths that
     meet stay together. Most automata are soon down to one path, and then a token costs two look-ups.
     """
-    first_state, opening, following, probability = bank
+    first_state, opening, following, probability, cost = bank
     states, weights = paths
     live = 0
-    total = rescaled = 0.0
+    total = spent = 0.0
     for first in range(first_state[automaton], first_state[automaton + 1]):
         weight = opening[tokens[begin], np.uint64(first)]
         states[np.uint64(live)] = first
@@ -123,17 +125,14 @@ def bits(bank: Bank, automaton: int, tokens: NDArray[np.uint8], begin: int, end:
             for path in range(live):
                 weights[path] /= _TINY
             total /= _TINY
-            rescaled += 300.0
+            spent += 300.0
         at += 1
     state = states[0]
     for rest in range(at, end):
         token = tokens[np.uint64(rest)]
-        total *= probability[state, token]
+        spent += cost[state, token]
         state = following[state, token]
-        if total < _TINY:
-            total /= _TINY
-            rescaled += 300.0
-    return rescaled - math.log2(total)
+    return spent - math.log2(total)
 
 
 @kernel

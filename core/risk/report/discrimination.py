@@ -12,6 +12,7 @@ from core.risk.training.metrics import GRID, Estimate, Ranking, band, estimate, 
 
 LABELS: Final = {"model": "This model", "code_counts": "Code counts", "age_and_sex": "Age and sex alone"}
 _FEW_CASES = 100
+_WEAK_AUC = 0.65
 
 
 class Discrimination:
@@ -46,6 +47,8 @@ class Discrimination:
         over_counts, low, high = self._gain("code_counts")
         if high < 0:
             doubts.append(f"{name}: plain code counts do better, by {-over_counts:.3f} of AUC.")
+        if area < _WEAK_AUC:
+            doubts.append(f"{name}: an AUC under {_WEAK_AUC} sets cases apart only weakly.")
         if gain < 0.02:
             doubts.append(f"{name}: age and sex give nearly all of the AUC; claims add {gain:.3f}.")
         if cases < _FEW_CASES:

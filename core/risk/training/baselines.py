@@ -17,7 +17,12 @@ from core.risk.training.cohort import Examples
 from core.risk.training.fitting import COMMON_SETTINGS
 from core.risk.training.logistic import fit_logistic
 
-_SETTINGS = COMMON_SETTINGS | {"num_leaves": 7, "feature_fraction": 0.5, "lambda_l2": 10}
+_SETTINGS = COMMON_SETTINGS | {
+    "learning_rate": 0.05,
+    "num_leaves": 7,
+    "feature_fraction": 0.5,
+    "lambda_l2": 10,
+}
 _TREES = 150
 _BLOCK_ROWS = 8_192
 

@@ -23,18 +23,18 @@ MOST_CASES: Final = 15_000
 _MOST_CONTROLS = 45_000
 _CONTROLS_A_CASE = 15
 _MOST_DIAGNOSED = 10_000
-_FEWEST_TREES, _MOST_TREES, _PATIENCE = 80, 400, 40
+_FEWEST_TREES, _MOST_TREES, _PATIENCE = 40, 400, 30
 _BLOCK_ROWS = 4_096
 
 COMMON_SETTINGS: Final = {
     "objective": "binary",
-    "learning_rate": 0.05,
     "num_threads": 1,
     "deterministic": True,
     "seed": 0,
     "verbose": -1,
 }
 _SETTINGS = COMMON_SETTINGS | {
+    "learning_rate": 0.1,
     "extra_trees": True,
     "feature_fraction": 0.3,
     "min_data_in_leaf": 40,

@@ -1,0 +1,32 @@
+"""Small patients, written out or generated."""
+
+import datetime as dt
+
+import numpy as np
+from hypothesis import strategies as st
+
+from core.claims.days import day_of
+from core.claims.from_scratch import from_scratch
+from core.events import Claim, Member
+
+SUNDAY = dt.date(2024, 12, 29)
+AS_OF = np.array([day_of(SUNDAY)], np.int32)
+CODES = ["R73.03", "E66.9", "I10", "J06.9", "H66.90", "K52.9", "Z00.00", "S93.401A", "M54.50", "U09.9"]
+
+visits = st.lists(st.tuples(st.integers(0, 420), st.lists(st.sampled_from(CODES), max_size=3)), max_size=40)
+
+
+def ago(days):
+    return SUNDAY - dt.timedelta(days)
+
+
+def history(visits, coverage=((1500, None),), system="icd-10-cm", **member):
+    """Visits are `(days ago, codes)`, and then a system if it differs. Coverage is in days ago."""
+    spans = [{"start": ago(start), "end": None if end is None else ago(end)} for start, end in coverage]
+    events = [
+        Member(**{"patient_id": "p", "sex": "F", "birth_date": "1965-03-01", "coverage": spans} | member)
+    ]
+    for number, (days, codes, *own) in enumerate(visits):
+        claim = {"service_date": ago(days), "codes": codes, "system": own[0] if own else system}
+        events.append(Claim(patient_id="p", claim_id=str(number), **claim))
+    return from_scratch(events)[0].histories

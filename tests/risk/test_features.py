@@ -1,0 +1,75 @@
+"""The kernels, held to the method's definitions written out plainly."""
+
+from itertools import groupby
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from core.claims.codes import pack_code
+from core.risk.code_sets import contains
+from core.risk.defects import add_all_defects
+from core.risk.encoding import Rows
+from core.risk.groups import GROUPS
+from core.risk.pfsa import Sequences, llk
+from tests.risk.patients import AS_OF, history, visits
+
+ROW = Rows.whole(np.zeros(1, np.int64), AS_OF)
+
+
+def features_of(model, histories):
+    encoded = model.encoder.encode(histories, ROW)
+    add_all_defects(encoded, model.predictors[0].automata, np.zeros(1, np.int64), len(GROUPS))
+    return dict(zip((name for name, _ in model.encoder.descriptions), encoded.features[0], strict=True))
+
+
+def longest_run(sequence, symbol):
+    return max((len(list(run)) for each, run in groupby(sequence) if each == symbol), default=0)
+
+
+@given(visits, st.integers(1, 45), st.integers(0, 20))
+def test_features_follow_their_definitions(risk_model, visits, gap_end, gap_weeks):
+    gap = range(gap_end, gap_end + gap_weeks)
+    found = features_of(risk_model, history(visits, [(900, 7 * gap.stop), (7 * gap.start - 1, None)]))
+    by_week = [
+        [pack_code("icd-10-cm", code) for days, codes in visits if days // 7 == week for code in codes]
+        for week in reversed(range(risk_model.encoder.lookback_weeks))
+        if week not in gap or any(days // 7 == week for days, _ in visits)
+    ]
+    predictor, expected = risk_model.predictors[0], {}
+    pairs = predictor.strata[predictor.stratum_by_sex[1]]
+    for (group, members), pair in zip(GROUPS.items(), pairs, strict=True):
+        packed = np.array([code for week in by_week for code in week], np.int64)
+        inside = set(packed[contains(members, packed)])
+        sequence = [1 if inside & set(week) else 2 if week else 0 for week in by_week]
+        ones, half = np.array(sequence) == 1, len(sequence) // 2
+        control, case = (llk(pfsa, Sequences.of([sequence]))[0] for pfsa in pair)
+        expected |= {
+            f"proportion.{group}": ones.mean(),
+            f"prevalence.{group}": ones.sum() / max(np.count_nonzero(sequence), 1),
+            f"streak.{group}": longest_run(sequence, 1),
+            f"dynamics.{group}": ones[half:].mean() / ones[:half].mean() if ones[:half].any() else 0,
+            f"defect.{group}": control - case,
+            f"abs_neg.{group}": control,
+            "intermission": longest_run(sequence, 0),
+        }
+    for kind in ("proportion", "prevalence", "streak", "dynamics", "defect", "abs_neg"):
+        values = [expected[f"{kind}.{group}"] for group in GROUPS]
+        for name, aggregate in (("mean", np.mean), ("sd", np.std), ("range", np.ptp), ("max", np.max)):
+            expected[f"{kind}.{name}"] = aggregate(values)
+    expected["observed_weeks"] = np.log1p(len(by_week))
+    expected["claims"] = np.log1p(sum(days < risk_model.lookback_days for days, _ in visits))
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-6)
+
+
+def test_code_systems_mix_within_a_history(risk_model):
+    mixed = history([(21, ["4019"], "icd-9-cm"), (14, ["I10"], "icd-10"), (7, ["I10"], "icd-10-cm")])
+    assert features_of(risk_model, mixed)["streak.cardiovascular"] == 3
+
+
+def test_a_claim_that_has_not_arrived_is_not_seen(risk_model):
+    served = history([(30, ["R73.03"])])
+    pending = served._replace(received_day=AS_OF + 1)
+    assert features_of(risk_model, pending) == features_of(risk_model, history([]))
+    assert features_of(risk_model, served._replace(received_day=AS_OF)) == features_of(risk_model, served)

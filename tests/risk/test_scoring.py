@@ -1,0 +1,157 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import orjson
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from core.claims.days import NO_DAY
+from core.claims.scorers import STATUSES
+from core.errors import UserError
+from core.risk.model import RiskModel
+from tests.risk.patients import AS_OF, ago, history, visits
+
+WARNING_SIGNS = [(days, ["R73.03", "E66.9"]) for days in (5, 40, 90)] + [(200, ["J06.9"])]
+
+
+def risk(model, histories, as_of=AS_OF, **options):
+    return model.score(histories, as_of, **options).risk[0, 0]
+
+
+def empty_caches(model, rows=1):
+    return np.zeros((rows, model.cache_size), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("patient", "expected"),
+    [
+        (history([]), "scored"),
+        (history([(1400, ["E11.9"])]), "diagnosed"),
+        (history([], coverage=[(70, None)]), "insufficient_history"),
+        (history([], coverage=[(1500, 340), (30, None)]), "insufficient_history"),
+        (history([], coverage=[]), "insufficient_history"),
+        (history([], coverage=[(900, 1)]), "out_of_scope"),
+        (history([], death_date=ago(3)), "out_of_scope"),
+        (history([], birth_date="1915-01-01"), "out_of_scope"),
+        (history([], birth_date=None), "out_of_scope"),
+        (history([], sex="U"), "out_of_scope"),
+        (history([(9, ["4019"])], system="icd-9-cm"), "out_of_scope"),
+        (history([(900, ["4019"])], system="icd-9-cm"), "scored"),
+    ],
+)
+def test_status(risk_model, patient, expected):
+    scores = risk_model.score(patient, AS_OF)
+    assert STATUSES[scores.status[0, 0]] == expected
+    assert np.isnan(scores.risk[0, 0]) == (expected != "scored")
+
+
+def test_a_member_with_no_clock_has_no_history(risk_model):
+    scores = risk_model.score(history([]), np.array([NO_DAY], np.int32))
+    assert STATUSES[scores.status[0, 0]] == "insufficient_history"
+
+
+@given(
+    visits, st.lists(st.tuples(visits, st.integers(0, 2), st.sampled_from("FMU"), st.booleans()), max_size=3)
+)
+def test_a_cache_changes_no_score_and_keeps_no_trace_of_its_past(risk_model, own, others):
+    fresh, used = empty_caches(risk_model), empty_caches(risk_model)
+    for more, kept, sex, child in others:
+        birth = ago(900 if child else 20_000)
+        # The same weeks with other codes too, since that is when the cache is used in part.
+        earlier = [own + more[:1], [(days, codes[::-1][:1]) for days, codes in own], more][kept]
+        risk_model.score(history(earlier, sex=sex, birth_date=birth), AS_OF, caches=used)
+    patient = history(own, birth_date=ago(900))
+    expected = risk_model.score(patient, AS_OF, caches=fresh).risk
+    assert risk_model.score(patient, AS_OF, caches=used).risk.tobytes() == expected.tobytes()
+    assert used.tobytes() == fresh.tobytes()
+
+
+def test_only_the_changed_groups_are_rerun(risk_model):
+    caches = empty_caches(risk_model)
+    risk(risk_model, history([(10, ["J06.9"])]), caches=caches)
+    groups = list(risk_model.encoder.groups)
+    llks = caches.view(np.float32)[0, -4 * len(groups) :].reshape(2, len(groups), 2)[0]
+    llks[:] = 99
+    risk(risk_model, history([(10, ["J06.9"]), (11, ["I10"])]), caches=caches)
+    assert [group for group, pair in zip(groups, llks, strict=True) if pair[0] != 99] == ["cardiovascular"]
+
+
+@given(visits, st.randoms())
+def test_the_order_of_a_days_claims_and_codes_means_nothing(risk_model, own, random):
+    own = [(days // 50, codes) for days, codes in own]
+    shuffled = [(days, codes[::-1]) for days, codes in random.sample(own, len(own))]
+    assert risk(risk_model, history(shuffled)) == risk(risk_model, history(own))
+
+
+def test_a_score_does_not_depend_on_its_batch(risk_model, simulated):
+    as_of = np.repeat(AS_OF, simulated.patients)
+    together = risk_model.score(simulated, as_of).risk
+    for patient in range(0, simulated.patients, 97):
+        alone = risk_model.score(simulated.take(np.array([patient])), AS_OF).risk
+        assert alone.tobytes() == together[patient].tobytes()
+
+
+def test_a_memo_stands_for_old_claims(risk_model, simulated):
+    as_of = np.repeat(AS_OF, simulated.patients)
+    old = simulated.service_day < AS_OF - risk_model.lookback_days
+    memos = risk_model.remember(simulated.keep_claims(old), as_of - risk_model.lookback_days)
+    recent = simulated.keep_claims(~old)
+    whole = risk_model.score(simulated, as_of)
+    assert risk_model.score(recent, as_of, memos).risk.tobytes() == whole.risk.tobytes()
+    assert (risk_model.score(recent, as_of).status != whole.status).any()
+
+
+def test_a_steady_patients_risk_does_not_drift_as_their_history_outgrows_the_training_datas(risk_model):
+    def after(years):
+        steady = [(days, ["R73.03" if days % 56 else "J06.9"]) for days in range(0, 365 * years, 28)]
+        return risk(risk_model, history(steady, coverage=[(365 * years, None)]))
+
+    assert 0 < after(1) == after(2) == after(5) == after(20)
+
+
+def test_silent_weeks_lower_a_risk(risk_model):
+    patient = history(WARNING_SIGNS)
+    assert risk(risk_model, patient, AS_OF + 400) < risk(risk_model, patient) / 2
+
+
+def test_an_explanation_is_the_score_without_those_claims(risk_model):
+    explanation = orjson.loads(orjson.dumps(risk_model.explain(history(WARNING_SIGNS), int(AS_OF[0]))))
+    [diabetes] = explanation["targets"]
+    without_obesity = history([(days, codes[:1]) for days, codes in WARNING_SIGNS])
+    by_group = {each["group"]: each["risk_without"] for each in diabetes["groups"]}
+    by_week = {each["week"]: each["risk_without"] for each in diabetes["weeks"]}
+    assert diabetes["risk"] == risk(risk_model, history(WARNING_SIGNS))
+    assert diabetes["risk_without_claims"] == risk(risk_model, history([]))
+    assert by_group["metabolic"] == risk(risk_model, without_obesity)
+    assert by_week["2024-12-23"] == risk(risk_model, history(WARNING_SIGNS[1:]))
+    strips = {strip["group"]: strip["symbols"] for strip in explanation["strips"]}
+    assert strips["metabolic"].lstrip("0") == "2" + "0" * 15 + "1000000100001"
+
+
+def test_reasons_lead_with_the_warning_signs(risk_model):
+    reasons = risk_model.reasons(history(WARNING_SIGNS), AS_OF, None, 0, 0)
+    assert {reason.split()[0] for reason in reasons[:2]} == {"Metabolic", "Symptoms"}
+    assert "2024-12-23" in reasons[0]
+
+
+def test_drift_counts_unknown_codes_and_fills_the_expected_histograms(risk_model):
+    scores = risk_model.score(history([(1, ["I10", "U09.9"])]), AS_OF)
+    assert scores.counts == {"codes": 2, "unknown_codes": 1}
+    assert scores.histograms["risk_score_diabetes"].sum() == 1
+    for name, shares in risk_model.expected_histograms.items():
+        assert (len(shares), sum(shares)) == (len(scores.histograms[name]), pytest.approx(1))
+
+
+def test_a_model_with_other_features_is_refused(risk_files):
+    renamed = risk_files.files["model.json"].replace(b'"claims_13"', b'"claims_12"')
+    with pytest.raises(UserError, match="other features"):
+        RiskModel(replace(risk_files, files={**risk_files.files, "model.json": renamed}))
+
+
+def test_serving_imports_no_training_library():
+    heavy = {"lightgbm", "sklearn", "polars", "scipy.stats"}
+    code = f"import sys, core.risk.model; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,139 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from core.claims.alerts import AlertRule
+from core.claims.codes import pack_code
+from core.claims.days import NEVER
+from core.claims.standing import Standing
+from core.errors import UserError
+from core.risk.model import CLEAR_RATIO, RiskModel
+from core.risk.report.assembly import risk_report
+from core.risk.targets import TARGETS, parse_target
+from core.risk.training.cohort import first_diagnosis_days, open_scope, select_cohort
+from core.risk.training.evaluation import evaluate_risk
+from core.risk.training.metrics import Ranking, auc
+from core.risk.training.one_target import Plan
+from core.risk.training.replay import Replay
+from core.risk.training.starter import quick_model
+from core.risk.training.train import train_risk
+from core.simulation.population import Recipe, Simulation
+
+DIABETES = [TARGETS["diabetes"]]
+
+
+def aucs(evidence):
+    return {name: auc(evidence.examples.label, risks) for name, risks in evidence.risks.items()}
+
+
+def with_random_diagnoses(histories, seed):
+    """Adds a diagnosis that strikes everyone at the same steady rate."""
+    waits = np.random.default_rng(seed).exponential(5 * 365, histories.patients).astype(int)
+    days = histories.service_day.min() + waits
+    chosen = np.flatnonzero(days <= histories.service_day.max())
+    days = days[chosen]
+    owners = np.repeat(np.arange(histories.patients), np.diff(histories.claim_starts))
+    at = np.searchsorted((owners << 32) + histories.service_day, (chosen << 32) + days)
+    return histories._replace(
+        claim_starts=histories.claim_starts + np.searchsorted(chosen, np.arange(histories.patients + 1)),
+        service_day=np.insert(histories.service_day, at, days),
+        received_day=np.insert(histories.received_day, at, days),
+        setting=np.insert(histories.setting, at, 0),
+        paid=np.insert(histories.paid, at, 0),
+        code_starts=np.append(0, np.insert(np.diff(histories.code_starts), at, 1).cumsum()),
+        codes=np.insert(histories.codes, histories.code_starts[at], pack_code("icd-10-cm", "X99")),
+    )
+
+
+def test_random_labels_give_an_auc_near_a_half_and_the_report_says_so_first(simulated):
+    files, evidence, _ = train_risk(
+        with_random_diagnoses(simulated, 1), [parse_target("noise=X99")], Plan(trees=60)
+    )
+    report = risk_report(files, evidence, of_training=True, lag_days=0, simulated=True)
+    assert "does not beat age and sex" in report.verdict.headline
+    others = with_random_diagnoses(Simulation(8_000, Recipe(seed=2)).population.histories, 2)
+    assert aucs(evaluate_risk(files, others, 0, print)[0])["model"] == pytest.approx(0.5, abs=0.025)
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_the_automata_find_an_order_that_counts_cannot(published):
+    children = Simulation(2_500, Recipe(children=1)).population.histories
+    [evidence] = train_risk(children, [TARGETS["autism"]], Plan(published=published, trees=60)).evidence
+    found = aucs(evidence)
+    assert found["code_counts"] < 0.6
+    assert found["model"] > found["code_counts"] + 0.1
+    assert next(iter(evidence.importances)).startswith("defect.")
+    assert ("age" in evidence.importances) != published
+    assert len(evidence.predictor.strata) == (1 if evidence.cohort_steps[-1][1] < 300 else 2)
+
+
+def test_risks_are_calibrated_on_other_patients(risk_files):
+    others = Simulation(10_000, Recipe(seed=3, children=0.25)).population.histories
+    diabetes = evaluate_risk(risk_files, others, 0, print)[0]
+    assert aucs(diabetes)["model"] > 0.8
+    assert diabetes.risks["model"].mean() == pytest.approx(diabetes.examples.label.mean(), rel=0.35)
+
+
+def test_an_alert_budget_holds_on_other_patients(simulated):
+    files = train_risk(simulated, DIABETES, Plan(alert_budget=2, trees=40, quick=True)).files
+    others = Simulation(2_500, Recipe(seed=4, children=0.25)).population.histories
+    [evidence] = evaluate_risk(files, others, 0, print)
+    assert 1.2 < evidence.replay.alerts(RiskModel(files).thresholds[0])[1] < 2.5
+
+
+def test_the_cohort_holds_only_undiagnosed_patients_with_a_known_outcome(risk_model, simulated):
+    encoder = risk_model.encoder
+    examples = select_cohort(simulated, encoder, open_scope(encoder), 0, np.random.default_rng(0)).examples
+    first = first_diagnosis_days(simulated, encoder, 0)[examples.patient]
+    left, death = simulated.span_last_day[examples.patient], simulated.death_day[examples.patient]
+    horizon_end = examples.as_of + 364
+    assert (first > examples.as_of).all()
+    assert (examples.label == (first <= horizon_end)).all()
+    assert horizon_end.max() <= simulated.service_day.max()
+    assert ((left >= horizon_end) | (death != NEVER)).all()
+    assert (death < horizon_end).any()
+    assert (death > examples.as_of).all()
+
+
+def test_too_few_cases_are_refused_with_the_number_needed(simulated):
+    with pytest.raises(UserError, match=r"diabetes: too few cases: \d+ patients .* at least 50"):
+        train_risk(simulated.take(np.arange(500)), DIABETES, Plan())
+
+
+def test_claims_shorter_than_the_horizon_are_refused(simulated):
+    with pytest.raises(UserError, match="too short"):
+        train_risk(simulated, [replace(TARGETS["diabetes"], horizon_weeks=104)], Plan())
+
+
+def test_the_window_is_no_longer_than_the_data_can_fill(simulated):
+    files = train_risk(simulated, DIABETES, Plan(lookback_weeks=200, trees=5, quick=True)).files
+    assert files.card["lookback_weeks"] <= 53
+
+
+def test_training_is_repeatable(simulated, risk_files):
+    assert quick_model(simulated, ["diabetes", "autism"], trees=60).version == risk_files.version
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 9)), max_size=60))
+def test_ranking_figures_equal_scikit_learns(pairs):
+    labels, scores = (np.array(column) for column in zip((True, 3), (False, 3), *pairs, strict=True))
+    curves = Ranking(labels, scores.astype(float)).curves()
+    assert curves.auc == pytest.approx(roc_auc_score(labels, scores))
+    assert curves.average_precision == pytest.approx(average_precision_score(labels, scores))
+
+
+@given(st.lists(st.lists(st.sampled_from([0, 0.1, 0.4, 0.45, 0.5, 0.9]), min_size=1), min_size=1))
+def test_the_replay_counts_the_alerts_that_the_stream_raises(patients):
+    rule, raised = AlertRule(["t"], [0.5], [0.5 * CLEAR_RATIO]), 0
+    for risks in patients:
+        standing = Standing()
+        for risk in risks:
+            flips = rule.review(standing, ["scored" if risk else "diagnosed"], [risk or None], 0)
+            raised += sum(flip.cleared_because is None for flip in flips)
+    owners = np.repeat(np.arange(len(patients)), list(map(len, patients)))
+    replay = Replay(owners, np.concatenate(patients), 1, np.zeros((0, 4)))
+    assert sum(replay.alerts(0.5)) * len(patients) / 1000 == pytest.approx(raised)
