@@ -1,0 +1,100 @@
+"""`python -m tests.service.faulty_worker FAULT worker ...` is the real worker, failing at a chosen place."""
+
+import os
+import signal
+import sys
+from itertools import count
+
+from core.claims.step import ClaimsStep
+from core.log.advance import PartitionLogic
+from streams.cli.main import main
+from streams.partitions import Partitions
+from streams.sending import Sender
+from streams.store import Store
+
+POISON = "poison"
+_STRIKES_AT_CALL = 3
+
+
+def strike(
+    owner, name, *, before=False, number=signal.SIGKILL, when=lambda *arguments: True, at=_STRIKES_AT_CALL
+):
+    original, calls = getattr(owner, name), count(1)
+
+    def faulty(*arguments, **named):
+        due = when(*arguments) and next(calls) == at
+        if due and before:
+            hit()
+        result = original(*arguments, **named)
+        if due and not before:
+            hit()
+        return result
+
+    def hit():
+        print("struck", flush=True)
+        os.kill(os.getpid(), number)
+
+    setattr(owner, name, faulty)
+
+
+def send_half():
+    original = Sender.send_pairs
+
+    def half_then_rest(self, topic, messages):
+        original(self, topic, messages[: len(messages) // 2])
+        self.flush()
+        Sender.between_halves()
+        original(self, topic, messages[len(messages) // 2 :])
+
+    Sender.send_pairs, Sender.between_halves = half_then_rest, lambda: None
+    strike(Sender, "between_halves")
+
+
+def raise_on_poison():
+    original = ClaimsStep.__call__
+
+    def poisoned(self, batch, states):
+        outcome = original(self, batch, states)
+        for event in batch.events:
+            if POISON in getattr(event, "claim_id", ""):
+                raise ValueError(f"cannot bear {event}")
+        return outcome
+
+    ClaimsStep.__call__ = poisoned
+
+
+def commits_a_batch(store, topic, partition, old, new, writes):
+    return bool(writes)
+
+
+def promotes(store, topic, partition, old, new, writes):
+    return old is not None and old.live != new.live
+
+
+def moves_on(store, topic, partition, old, new, writes):
+    return old is not None and new.offset > old.offset
+
+
+def has_progress_to_commit(partitions):
+    return any(partitions._status.checkpoints[p].offset for p in partitions._uncommitted)
+
+
+FAULTS = {
+    "1-states-read": lambda: strike(ClaimsStep, "__call__", before=True),
+    "2-step-run": lambda: strike(PartitionLogic, "advance"),
+    "3-half-produced": send_half,
+    "3-acknowledged": lambda: strike(Store, "advance", before=True, when=commits_a_batch),
+    "4-states-written": lambda: strike(Store, "advance", when=commits_a_batch),
+    "5-offset-committed": lambda: strike(Partitions, "commit", when=has_progress_to_commit, at=1),
+    "freeze-before-producing": lambda: strike(PartitionLogic, "advance", number=signal.SIGSTOP),
+    "freeze-before-writing": lambda: strike(
+        Store, "advance", before=True, number=signal.SIGSTOP, when=commits_a_batch
+    ),
+    "before-promotion-is-stored": lambda: strike(Store, "advance", before=True, when=promotes, at=1),
+    "before-first-batch-is-stored": lambda: strike(Store, "advance", before=True, when=moves_on, at=1),
+    "poison": raise_on_poison,
+}
+
+if __name__ == "__main__":
+    FAULTS[sys.argv.pop(1)]()
+    main()

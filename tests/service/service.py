@@ -1,0 +1,223 @@
+"""The service as tests run it: real worker processes, and a replay of the logs to hold them to."""
+
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from collections import defaultdict
+from contextlib import contextmanager
+from pathlib import Path
+
+import orjson
+from confluent_kafka import murmur2
+
+from core import topics
+from core.decoding import event_adapter
+from core.events import routing_key
+from core.log.advance import PartitionLogic
+from core.log.checkpoint import Checkpoint
+from core.states import States
+from streams.kafka import Cluster, patiently
+from streams.loop import records_of
+from streams.sending import Sender
+from streams.settings import Settings
+from streams.steps import Steps, plan_agents
+from streams.store import Store
+
+ROOT = Path(__file__).parents[2]
+CHARTSTREAM = str(Path(sys.executable).with_name("chartstream"))
+PATIENCE_SECONDS = 240
+
+
+def clean_environment():
+    return {name: value for name, value in os.environ.items() if not name.startswith("CHARTSTREAM_")}
+
+
+class WorkerProcess:
+    def __init__(self, command, environment, log):
+        self.log = log
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=environment, cwd=ROOT)
+
+    @property
+    def printed(self):
+        return self.log.read_text()
+
+    @property
+    def alive(self):
+        return self.process.poll() is None
+
+    def says(self, text):
+        patiently(lambda: text in self.printed or not self.alive, PATIENCE_SECONDS)
+        assert text in self.printed, self.printed
+
+    def url(self, role):
+        self.says(f'"role":"{role}"')
+        return next(orjson.loads(line)["url"] for line in self.printed.splitlines() if f'"{role}"' in line)
+
+    def exit_status(self):
+        return self.process.wait(PATIENCE_SECONDS)
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        return self.exit_status()
+
+    def kill(self):
+        self.signal(signal.SIGKILL)
+        self.exit_status()
+
+
+class Service:
+    def __init__(self, brokers, redis_url, models, folder, **settings):
+        self.models, self.folder, self.workers = models, folder, []
+        self.given = {
+            "brokers": brokers,
+            "redis_url": redis_url,
+            "topic_prefix": f"test-{uuid.uuid4().hex[:8]}.",
+            "partitions": 2,
+            "batch_size": 200,
+            "session_seconds": 3,
+            "metrics_port": 0,
+            "console_port": 0,
+        } | settings
+        self.connect(Cluster, Settings(**self.given | {"connect_seconds": 60}))
+
+    def connect(self, cluster_type, settings):
+        self.settings, self.cluster, self.store = settings, cluster_type(settings), Store(settings)
+        self.sender = Sender(settings, self.cluster)
+
+    def environment(self, **settings):
+        values = self.given | {"models": self.models} | settings
+        return clean_environment() | {f"CHARTSTREAM_{name.upper()}": str(v) for name, v in values.items()}
+
+    def start(self, fault=None, agents="risk,cost", **settings):
+        program = [sys.executable, "-m", "tests.service.faulty_worker", fault] if fault else [CHARTSTREAM]
+        log = self.folder / f"{self.settings.topic_prefix}{len(self.workers)}.log"
+        command = [*program, "worker", "--agents", agents]
+        self.workers.append(WorkerProcess(command, self.environment(**settings), log))
+        return self.workers[-1]
+
+    def command(self, *arguments, status=0, **settings):
+        """What it printed, on both streams."""
+        done = subprocess.run(
+            [CHARTSTREAM, *map(str, arguments)],
+            env=self.environment(**settings),
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert done.returncode == status, done.stdout
+        return done.stdout
+
+    def close(self):
+        for worker in self.workers:
+            worker.kill()
+
+    def send(self, events):
+        for event in events:
+            value = orjson.dumps(event)
+            key = routing_key(event_adapter().validate_json(value)).encode()
+            self.sender.send_one(topics.INPUT_OF_EVENT[event["type"]], key, value)
+        self.sender.flush()
+
+    def ends(self, topic):
+        return [end for _, end in self.cluster.bounds(topic)]
+
+    def eventually(self, condition):
+        assert patiently(condition, PATIENCE_SECONDS), [worker.printed for worker in self.workers]
+
+    def drain(self, names=(topics.CLAIMS,)):
+        def applied():
+            assert not self.workers or any(w.alive for w in self.workers), self.workers[-1].printed
+            return all(self.store.has_reached(*target) for target in ends.items())
+
+        ends = None
+        while ends != (ends := {name: self.ends(name) for name in names}):
+            self.eventually(applied)
+
+    def wait_for_commits(self, topic=topics.CLAIMS):
+        """Until Kafka, too, knows that everything was published."""
+        ends = self.ends(topic)
+        with self.cluster.consumer(self.settings.group(topic)) as consumer:
+            marks = lambda: self.cluster.bookmarks(topic, len(ends), consumer)  # noqa: E731
+            self.eventually(lambda: [mark and mark.published for mark in marks()] == ends)
+
+    def values(self, topic):
+        return [message.value() for message in self.cluster.read_all(topic)]
+
+    def outputs(self, topic):
+        """By id. Checks that each repeat is identical."""
+        by_id = {}
+        for value in self.values(topic):
+            assert by_id.setdefault(orjson.loads(value)["id"], value) == value
+        return by_id
+
+    def latest_scores(self):
+        scores = sorted(map(orjson.loads, self.values(topics.RISK_SCORES)), key=lambda s: s["sequence"])
+        return {(score["patient_id"], score["target"]): score for score in scores}
+
+    def dead_letters(self):
+        """By the topic, partition and offset that each came from."""
+        letters = {}
+        for message in self.cluster.read_all(topics.DEAD_LETTERS):
+            headers = {name: value.decode() for name, value in message.headers()}
+            place = headers["topic"], int(headers["partition"]), int(headers["offset"])
+            letters[place] = headers | {"key": message.key(), "value": message.value()}
+        return letters
+
+    def stored(self, topic=topics.CLAIMS):
+        return [
+            {key: value for page in self.store.scan(self.store.key(topic, p)) for key, value in page.items()}
+            for p in range(self.cluster.partition_count(topic))
+        ]
+
+    def replay(self, topic):
+        """What one worker that never fails gives for the log as it is, in batches of another size."""
+        steps = Steps(plan_agents(self.models, []), topic, self.cluster.pseudonyms)
+        logs, outputs, stored, dead = defaultdict(list), defaultdict(dict), [], set()
+        for message in self.cluster.read_all(topic):
+            logs[message.partition()].append(message)
+        for partition in range(self.cluster.partition_count(topic)):
+            last, values = self.store.checkpoint(topic, partition), {}
+            checkpoint = Checkpoint(last.topic_id, last.partitions, last.secret_check, last.first, last.first)
+            for start in range(0, len(logs[partition]), 777):
+                records = records_of(logs[partition][start : start + 777])
+                states = States(lambda keys, values=values: [values.get(key) for key in keys])
+                done = PartitionLogic(topic, partition, steps, murmur2).advance(checkpoint, records, states)
+                checkpoint = done.checkpoint
+                values.update(states.writes)
+                dead |= {(topic, partition, records.offsets[index]) for index in done.dead}
+                for name, messages in done.outcome.messages.items():
+                    outputs[name] |= {orjson.loads(value)["id"]: value for _, value in messages}
+            assert (checkpoint.live, checkpoint.forwarded) == (last.live, last.forwarded)
+            stored.append({key: value for key, value in values.items() if value is not None})
+        return stored, outputs, dead
+
+    def assert_equal_to_replay(self, names=(topics.CLAIMS,)):
+        """Nothing is lost, nothing is extra, no state is wrong, and each repeat is identical."""
+        self.drain(names)
+        letters = set(self.dead_letters())
+        for topic in names:
+            stored, outputs, dead = self.replay(topic)
+            assert any(outputs.values())
+            assert self.stored(topic) == stored
+            assert {place for place in letters if place[0] == topic} == dead
+            for name, expected in outputs.items():
+                assert self.outputs(name) == expected
+
+
+@contextmanager
+def private_topics(service):
+    """Ends its workers, and takes its topics off the shared broker."""
+    try:
+        yield service
+    finally:
+        service.close()
+        names = [service.settings.topic(name) for name in service.cluster.topics_starting("")]
+        for deletion in service.cluster.admin.delete_topics(names).values() if names else ():
+            deletion.result()
