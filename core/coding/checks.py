@@ -98,8 +98,10 @@ def _in_family(
 
 def _features(lift: float, within: float, usual_within: float, category: float, total: float) -> list[float]:
     """From logs of: the category's lift, the code's part of it here and usually, its share, all chances."""
-    bent = [min(lift, 1), min(lift, 3), min(within, -0.5), min(within, -2)]
-    return [1.0, lift, within, usual_within, category, total, *bent]
+    bent = [min(lift, 1), min(lift, 3)]
+    part = math.exp(within)
+    joined = [part, part * min(max(lift, -2), 4), math.log(1.01 - part)]
+    return [1.0, lift, within, usual_within, category, total, *bent, *joined]
 
 
 def support_of(weights: Sequence[float], standing: Standing) -> float:

@@ -16,6 +16,7 @@ from core.coding.rows import Encoded, Encoder, Floats, Rows, rows_of
 from core.coding.terms import Matches
 from core.coding.visit_record import DIAGNOSIS, VisitRecord
 from core.icd.catalogue import lineage
+from core.kernel import kernel
 
 VISITS_AT_ONCE = 64
 """So that a chunk's scores stay in the processor's cache."""
@@ -110,8 +111,8 @@ class Coder:
         reports = [
             (n, self.candidates(case, odds.columns[n])) for n, case in enumerate(cases) if case.matches
         ]
-        np.multiply(odds.columns, np.float32(head.slope), out=odds.columns)
-        np.add(odds.columns, np.float32(head.shift), out=odds.columns)
+        line = head.slope, head.upper_slope, head.knee, head.at_knee
+        _calibrate(odds.columns, *np.array(line, np.float32))
         for n, candidates in reports:
             if head.reader and candidates and candidates.codes:
                 _overrule(odds, n, candidates, head.reader.log_odds(candidates).astype(np.float32))
@@ -135,6 +136,15 @@ class Coder:
             ]:
                 del others[code]
         return odds
+
+
+@kernel
+def _calibrate(scores: Floats, slope: float, upper_slope: float, knee: float, at_knee: float) -> None:
+    for visit in range(len(scores)):
+        row = scores[visit]
+        for n in range(len(row)):
+            above = row[n] - knee
+            row[n] = at_knee + above * (upper_slope if above > 0 else slope)
 
 
 def _has_evidence(facts: Sequence[Encoded], matches: Matches | None) -> bool:

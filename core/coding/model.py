@@ -42,11 +42,14 @@ class Setup:
 class Head:
     """What was fitted on visits that the scorer had not seen.
 
-    `slope` and `shift` turn scores into log odds. A code is doubtful if its support is under `doubt_below`.
+    Scores become log odds along a line of `slope` through `at_knee`, and of `upper_slope` above the `knee`.
+    A code is doubtful if its support is under `doubt_below`.
     """
 
     slope: float = 1.0
-    shift: float = 0.0
+    upper_slope: float = 1.0
+    knee: float = 0.0
+    at_knee: float = 0.0
     support_weights: tuple[float, ...] = ()
     doubt_below: float = 0.0
     reader: ReportReader | None = None

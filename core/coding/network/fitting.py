@@ -10,7 +10,7 @@ from core.coding.network.learning import Recipe, Weights, fresh_weights, learn
 from core.coding.scorer import Arrays
 from core.coding.training.course import Course
 
-_VISITS_SHOWN = 900_000
+_VISITS_SHOWN = 680_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
 _FEWEST_STEPS_AN_EPOCH = 16
 _SMALL = Recipe(

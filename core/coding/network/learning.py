@@ -33,14 +33,14 @@ class Recipe:
     """The defaults were chosen on the latest 6,000 of NHAMCS's training visits."""
 
     hidden: int = 1024
-    narrow: int = 128
-    epochs: float = 10
+    narrow: int = 192
+    epochs: float = 8
     batch: int = 512
     sampled_codes: int = 900
-    hidden_dropout: float = 0.3
-    feature_dropout: float = 0.2
+    hidden_dropout: float = 0.4
+    feature_dropout: float = 0.12
     input_rate: float = 0.004
-    output_rate: float = 0.004
+    output_rate: float = 0.003
     middle_rate: float = 0.001
 
 

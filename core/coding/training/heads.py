@@ -19,8 +19,11 @@ from core.coding.visit_record import VisitRecord
 
 FEWEST_REPORTS = 30
 _FEWEST_PAIRS = 30
+_KNEE_QUANTILE = 0.95
+# Calibration must keep the order of scores, even of ones that say nothing.
+_LEAST_SLOPE = [0.01, 0.01, -np.inf]
 _FALSE_ALARMS = 0.05
-_WEIGHT_OF_WRONG = {"frequency": 1.0, "sibling": 0.35, "frequent_sibling": 0.15}
+_WEIGHT_OF_WRONG = {"frequency": 1.0, "sibling": 0.05, "frequent_sibling": 0.3}
 _MORE_IS_LIKELIER = ("coverage", "coverage_in_report", "whole_matches", "score", "right_when_named")
 _TREES = {"objective": "binary", "learning_rate": 0.06, "num_leaves": 24, "min_data_in_leaf": 30}
 _TREES |= {"feature_fraction": 0.7, "lambda_l2": 5, "max_bin": 63, "num_threads": 1, "verbose": -1}
@@ -40,17 +43,21 @@ class Fold:
 
 
 def logistic(
-    features: NDArray[Any], truth: NDArray[Any], weights: NDArray[Any], prior: NDArray[Any]
+    features: NDArray[Any],
+    truth: NDArray[Any],
+    weights: NDArray[Any],
+    prior: NDArray[Any],
+    least: Any = -np.inf,
 ) -> NDArray[Any]:
     """Weighted logistic regression, drawn gently towards `prior` so that a few examples give a sane fit."""
-    from scipy.optimize import minimize
+    from scipy.optimize import Bounds, minimize
 
     def loss(coefficients: NDArray[Any]) -> tuple[float, NDArray[Any]]:
         margins, away = features @ coefficients, coefficients - prior
         value = weights @ (np.logaddexp(0, margins) - truth * margins) + away @ away
         return value, features.T @ (weights * (probability(margins) - truth)) + 2 * away
 
-    return np.asarray(minimize(loss, prior, jac=True, method="L-BFGS-B").x)
+    return np.asarray(minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=Bounds(least)).x)
 
 
 def _as_served(case: Case, number: int, random: np.random.Generator) -> Case:
@@ -61,7 +68,7 @@ def _as_served(case: Case, number: int, random: np.random.Generator) -> Case:
 
 
 def calibrate(folds: Sequence[Fold], random: np.random.Generator) -> Head:
-    """Platt scaling of each visit's best scores. The folds' coders must have no head yet."""
+    """Platt scaling, with a bend, of each visit's best scores. The folds' coders must have no head yet."""
     scores, truth = [], []
     for fold in folds:
         for cases in chunks(fold.cases, VISITS_AT_ONCE):
@@ -71,14 +78,16 @@ def calibrate(folds: Sequence[Fold], random: np.random.Generator) -> Head:
             ):
                 made = np.isfinite(best)
                 scores += best[made].tolist()
-                truth += [case.view.shown[column] in case.recorded for column in columns[made]]
-    features = np.column_stack([scores, np.ones(len(scores))])
-    slope, shift = logistic(features, np.array(truth), np.ones(len(truth)), np.array([1.0, 0.0]))
-    if slope < 0.01:
-        # The scores say nothing here. Their order is kept, at about the rate of right answers.
-        slope = 0.01
-        shift = np.log((sum(truth) + 1) / (len(truth) - sum(truth) + 1)) - slope * np.mean(scores)
-    return Head(float(slope), float(shift))
+                meant = {case.view.current(code) for code in case.recorded}
+                truth += [case.view.shown[column] in meant for column in columns[made]]
+    knee = float(np.quantile(scores, _KNEE_QUANTILE))
+    above = np.array(scores) - knee
+    features = np.column_stack([np.minimum(above, 0), np.maximum(above, 0), np.ones(len(above))])
+    prior = np.array([1.0, 1.0, 0.0])
+    slope, upper_slope, at_knee = logistic(
+        features, np.array(truth), np.ones(len(truth)), prior, _LEAST_SLOPE
+    )
+    return Head(float(slope), float(upper_slope), knee, float(at_knee))
 
 
 def fit_readers(folds: Sequence[Fold], random: np.random.Generator) -> list[ReportReader] | None:
