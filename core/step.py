@@ -34,6 +34,14 @@ class Batch(Generic[EventT]):
         span = slice(start, stop)
         return Batch(self.source, self.events[span], self.sequences[span], self.timestamps[span])
 
+    def take(self, positions: Sequence[int]) -> "Batch[EventT]":
+        return Batch(
+            self.source,
+            [self.events[position] for position in positions],
+            [self.sequences[position] for position in positions],
+            [self.timestamps[position] for position in positions],
+        )
+
 
 @dataclass(slots=True)
 class Outcome:

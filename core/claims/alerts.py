@@ -5,6 +5,7 @@ all. So a flip that only the change of model causes is held back, for up to four
 patient, or until the patient's own risk moves. A rollback in that time leaves no trace.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
@@ -26,13 +27,13 @@ class Flip(NamedTuple):
     """`cleared_because` is None for an alert that is raised."""
 
     target: str
-    risk: float | None
+    risk: float
     threshold: float
     cleared_because: str | None
 
 
 class AlertRule:
-    """A risk of None stands for any status but `scored`. Methods update the standing that they are given."""
+    """A risk is NaN for any status but `scored`. Methods update the standing that they are given."""
 
     def __init__(
         self, targets: Sequence[str], raise_at: Sequence[float], clear_below: Sequence[float]
@@ -42,26 +43,24 @@ class AlertRule:
             for target, high, low in zip(targets, raise_at, clear_below, strict=True)
         }
 
-    def change_model(
-        self, standing: Standing, risks_before: Sequence[float | None], today: int, lot: int
-    ) -> None:
+    def change_model(self, standing: Standing, risks_before: Sequence[float], today: int, lot: int) -> None:
         """Given the new model's risks from before the first event under it. `lot` is the patient's own."""
         standing.holds = {
             target: (risk, today + 1 + lot % MOST_DAYS_HELD)
             for (target, (high, low)), risk in zip(self._levels.items(), risks_before, strict=True)
-            if risk is not None and (risk < low if target in standing.alerts else risk >= high)
+            if (risk < low if target in standing.alerts else risk >= high)
         }
 
     def review(
-        self, standing: Standing, statuses: Sequence[str], risks: Sequence[float | None], today: int
+        self, standing: Standing, statuses: Sequence[str], risks: Sequence[float], today: int
     ) -> list[Flip]:
         alerts, holds, flips = standing.alerts, standing.holds, []
         for (target, (high, low)), status, risk in zip(self._levels.items(), statuses, risks, strict=True):
             is_open = target in alerts
-            should_be_open = risk is not None and risk >= (low if is_open else high)
+            should_be_open = status == "scored" and risk >= (low if is_open else high)
             if holds and target in holds:
                 first_risk, until = holds[target]
-                if risk is not None and should_be_open != is_open and today < until:
+                if status == "scored" and should_be_open != is_open and today < until:
                     # The patient has moved if their risk has crossed a band as wide as the hysteresis.
                     moved = risk * high < first_risk * low if is_open else risk * low > first_risk * high
                     if not moved:
@@ -75,5 +74,5 @@ class AlertRule:
                 flips.append(Flip(target, risk, high, CLEARING_REASONS[status]))
         if not alerts.keys() <= self._levels.keys():
             removed = sorted(alerts.keys() - self._levels.keys())
-            flips += [Flip(target, None, alerts.pop(target), _TARGET_REMOVED) for target in removed]
+            flips += [Flip(target, math.nan, alerts.pop(target), _TARGET_REMOVED) for target in removed]
         return flips

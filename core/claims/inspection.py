@@ -41,14 +41,12 @@ def describe_patient(
         "cost": None,
     }
     if models.risk:
-        label = {"model": models.risk_label.version, "simulated": models.risk_label.simulated}
-        described["risk"] = label | {
+        described["risk"] = models.risk_label._asdict() | {
             "targets": _targets(rows, standing, models.risk),
             "explanation": models.risk.explain(history, int(rows.as_of[0])),
         }
     if models.cost:
-        label = {"model": models.cost_label.version, "simulated": models.cost_label.simulated}
-        described["cost"] = label | _cost(rows, standing, models.cost)
+        described["cost"] = models.cost_label._asdict() | _cost(rows, standing, models.cost)
     return described
 
 

@@ -4,26 +4,29 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from core.claims.scorers import CostScorer, RiskScorer
 from core.claims.standing import model_tag, plain_stamp
 from core.model_files import ModelFiles
 
 
-@dataclass(frozen=True)
-class Label:
+class Label(NamedTuple):
     """How outputs name the model that made them."""
 
-    version: str = ""
+    model: str = ""
     simulated: bool = False
+
+
+_NO_LABEL = Label()
 
 
 @dataclass(frozen=True)
 class ClaimsModels:
     risk: RiskScorer | None = None
-    risk_label: Label = Label()
+    risk_label: Label = _NO_LABEL
     cost: CostScorer | None = None
-    cost_label: Label = Label()
+    cost_label: Label = _NO_LABEL
 
     @classmethod
     def load(cls, files: Mapping[str, ModelFiles]) -> "ClaimsModels":
@@ -38,11 +41,11 @@ class ClaimsModels:
 
             cost = load_cost_model(files["cost"])
         labels = {job: Label(model.version, bool(model.card["simulated"])) for job, model in files.items()}
-        return cls(risk, labels.get("risk", Label()), cost, labels.get("cost", Label()))
+        return cls(risk, labels.get("risk", _NO_LABEL), cost, labels.get("cost", _NO_LABEL))
 
     @cached_property
     def tags(self) -> tuple[bytes, bytes]:
-        return model_tag(self.risk_label.version), model_tag(self.cost_label.version)
+        return model_tag(self.risk_label.model), model_tag(self.cost_label.model)
 
     @cached_property
     def stamp(self) -> bytes:

@@ -9,17 +9,18 @@ import numpy as np
 from core import topics
 from core.claims import revisions
 from core.claims.alerts import AlertRule, Flip
-from core.claims.days import MILLISECONDS_A_DAY
-from core.claims.messages import Subjects, alert_message, day_text, forecast_messages, score_messages
+from core.claims.days import MILLISECONDS_A_DAY, NO_DAY
+from core.claims.messages import Heading, alert_message, forecast_messages, headings, score_messages
 from core.claims.models import ClaimsModels, Label
 from core.claims.patients import Patients
 from core.claims.reading import Rows, read_ledgers
 from core.claims.revisions import Revisions
 from core.claims.scorers import SCORED, STATUSES, Caches, Forecasts, RiskScores
 from core.claims.standing import NO_MODEL, Standing
-from core.step import Batch, Outcome
+from core.step import Batch, Message, Outcome
 
 _NO_SINGLE_CAUSE = "the risk has reached the threshold"
+_STATUS_NAMES = np.array(STATUSES, object)
 
 
 @dataclass(slots=True)
@@ -30,6 +31,30 @@ class Due:
     incomplete_rows: list[int] = field(default_factory=list)
     former_models: dict[int, bytes] = field(default_factory=dict)
     """For each patient's first row under this risk model, the tag of the model before."""
+
+
+@dataclass(slots=True)
+class _Cells:
+    """Scores, running through each row's `width` targets in turn. A risk is NaN unless it is scored."""
+
+    width: int
+    statuses: list[str] = field(default_factory=list)
+    risks: list[float] = field(default_factory=list)
+    alerting: list[bool] = field(default_factory=list)
+    """Until a row is reviewed: whether the risk reaches the threshold."""
+    high: list[int] = field(default_factory=list)
+    """The cells that reach it."""
+
+    def of(self, row: int) -> slice:
+        return slice(row * self.width, (row + 1) * self.width)
+
+    def put(self, row: int, status: str) -> None:
+        own, width = self.of(row), self.width
+        self.statuses[own], self.risks[own], self.alerting[own] = (
+            [status] * width,
+            [np.nan] * width,
+            [False] * width,
+        )
 
 
 class Publisher:
@@ -46,110 +71,82 @@ class Publisher:
         self, batch: Batch[Any], slots: Sequence[int], due: Due, patients: Patients, revised: Revisions
     ) -> Outcome:
         """Also brings the patients' alerts up to date."""
-        models, outcome, events = self._models, Outcome(), due.events
-        rows = read_ledgers(revised.buffer, revised.events[revisions.AFTER].take(events), models.memo_size)
-        subjects = Subjects(
-            batch.source,
-            [batch.events[event].patient_id for event in events],
-            [batch.sequences[event] for event in events],
-            list(map(day_text, rows.as_of.tolist())),
-        )
-        caches = patients.lend_caches([slots[event] for event in events])
-        width = len(self._targets)
-        statuses, risks, high = self._score(rows, caches, outcome)
-        for row in due.incomplete_rows:
-            cells = slice(row * width, (row + 1) * width)
-            statuses[cells], risks[cells], high[cells] = (
-                ["incomplete"] * width,
-                [None] * width,
-                [False] * width,
-            )
+        models, outcome = self._models, Outcome()
+        starts = revised.events[revisions.AFTER]
+        if len(due.events) < len(slots):
+            batch = batch.take(due.events)
+            slots, starts = [slots[event] for event in due.events], starts[due.events]
+        rows = read_ledgers(revised.buffer, starts, models.memo_size)
+        patient_ids = [event.patient_id for event in batch.events]
+        heads = headings(batch.source, patient_ids, batch.sequences, rows.as_of.tolist())
 
-        # Until here `high` says who is at the threshold; the review makes it say whose alert is open.
-        risks_before = {} if self._shadow else self._risks_before(due, revised)
-        for row in () if self._shadow else self._rows_to_review(events, slots, patients, high, due):
-            slot, cells = slots[events[row]], slice(row * width, (row + 1) * width)
-            standing, today = patients.standing(slot), batch.timestamps[events[row]] // MILLISECONDS_A_DAY
-            if row in risks_before:
-                self._rule.change_model(
-                    standing, risks_before[row], today, int.from_bytes(patients.keys[slot])
-                )
-            for flip in self._rule.review(standing, statuses[cells], risks[cells], today):
-                label = self._alert_label(due.former_models.get(row, NO_MODEL))
-                self._announce(subjects, row, label, flip, self._reasons(rows, row, flip), outcome)
-            high[cells] = [target in standing.alerts for target in self._targets]
+        cells = self._score(rows, patients.lend_caches(slots), outcome)
+        for row in due.incomplete_rows:
+            cells.put(row, "incomplete")
+        if not self._shadow:
+            risks_before = self._risks_before(due, revised)
+            for row in _rows_to_review(slots, patients, cells, due):
+                standing, today = patients.standing(slots[row]), batch.timestamps[row] // MILLISECONDS_A_DAY
+                if row in risks_before:
+                    lot = int.from_bytes(patients.keys[slots[row]])
+                    self._rule.change_model(standing, risks_before[row], today, lot)
+                own = cells.of(row)
+                for flip in self._rule.review(standing, cells.statuses[own], cells.risks[own], today):
+                    former = due.former_models.get(row, NO_MODEL)
+                    self._announce(heads[row], former, flip, self._reasons(rows, row, flip), outcome)
+                cells.alerting[own] = [target in standing.alerts for target in self._targets]
 
         if models.risk:
             if due.former_models:
                 outcome.counts["cache_rebuilds"] = len(due.former_models)
-            scores = score_messages(subjects, models.risk_label, self._targets, statuses, risks, high)
-            outcome.messages[topics.RISK_SCORES] = scores
+            outcome.messages[topics.RISK_SCORES] = self._score_messages(heads, cells)
         if models.cost:
             forecasts = models.cost.forecast(rows.histories, rows.as_of)
             _measure(forecasts, outcome)
-            amounts, withheld = (
-                forecasts.amounts.round(2).tolist(),
-                dict.fromkeys(due.incomplete_rows, "incomplete"),
-            )
+            withheld = dict.fromkeys(due.incomplete_rows, "incomplete")
             outcome.messages[topics.COST_FORECASTS] = forecast_messages(
-                subjects, models.cost_label, amounts, forecasts.remarks, withheld
+                heads, models.cost_label, forecasts.amounts.round(2).tolist(), forecasts.remarks, withheld
             )
         return outcome
 
     def withdraw(self, source: str, patient_id: str, sequence: int, standing: Standing) -> Outcome:
         """Overwrite all that consumers hold of an erased patient."""
-        models, outcome, width = self._models, Outcome(), len(self._targets)
-        subjects = Subjects(source, [patient_id], [sequence], [None])
-        statuses, risks = ["erased"] * width, [None] * width
-        for flip in () if self._shadow else self._rule.review(standing, statuses, risks, 0):
-            label = self._alert_label(standing.risk_tag)
-            self._announce(subjects, 0, label, flip, [str(flip.cleared_because)], outcome)
+        models, outcome = self._models, Outcome()
+        heads, cells = headings(source, [patient_id], [sequence], [NO_DAY]), _Cells(len(self._targets))
+        cells.put(0, "erased")
+        if not self._shadow:
+            for flip in self._rule.review(standing, cells.statuses, cells.risks, 0):
+                self._announce(heads[0], standing.risk_tag, flip, [str(flip.cleared_because)], outcome)
         if models.risk and (self._shadow or standing.risk_tag != NO_MODEL):
-            outcome.messages[topics.RISK_SCORES] = score_messages(
-                subjects, models.risk_label, self._targets, statuses, risks, [False] * width
-            )
+            outcome.messages[topics.RISK_SCORES] = self._score_messages(heads, cells)
         if models.cost and (self._shadow or standing.cost_tag != NO_MODEL):
-            outcome.messages[topics.COST_FORECASTS] = forecast_messages(
-                subjects, models.cost_label, [()], {}, {0: "erased"}
-            )
+            forecasts = forecast_messages(heads, models.cost_label, [()], {}, {0: "erased"})
+            outcome.messages[topics.COST_FORECASTS] = forecasts
         return outcome
 
-    def _score(
-        self, rows: Rows, caches: Caches | None, outcome: Outcome
-    ) -> tuple[list[str], list[float | None], list[bool]]:
-        """Status, risk, and whether that reaches the threshold, running through each row's targets."""
+    def _score(self, rows: Rows, caches: Caches | None, outcome: Outcome) -> _Cells:
         if self._models.risk is None:
-            return [], [], []
+            return _Cells(0)
         scores = self._models.risk.score(*rows, caches)
         _measure(scores, outcome)
-        numbers = scores.status.ravel().tolist()
-        risks = [
-            risk if number == SCORED else None
-            for number, risk in zip(numbers, scores.risk.ravel().tolist(), strict=True)
-        ]
-        high = (scores.risk >= self._thresholds) & (scores.status == SCORED)
-        return [STATUSES[number] for number in numbers], risks, high.ravel().tolist()
+        risks = np.where(scores.status == SCORED, scores.risk, np.nan)
+        high = (risks >= self._thresholds).ravel()
+        statuses = _STATUS_NAMES.take(scores.status.ravel()).tolist()
+        return _Cells(
+            len(self._targets), statuses, risks.ravel().tolist(), high.tolist(), high.nonzero()[0].tolist()
+        )
 
-    def _risks_before(self, due: Due, revised: Revisions) -> dict[int, list[float | None]]:
+    def _score_messages(self, heads: Sequence[Heading], cells: _Cells) -> list[Message]:
+        label = self._models.risk_label
+        return score_messages(heads, label, self._targets, cells.statuses, cells.risks, cells.alerting)
+
+    def _risks_before(self, due: Due, revised: Revisions) -> dict[int, list[float]]:
         """What this model makes of the patients whom another scored last, without their new event."""
         if not due.former_models:
             return {}
         starts = revised.events[revisions.BEFORE].take([due.events[row] for row in due.former_models])
-        _, risks, _ = self._score(
-            read_ledgers(revised.buffer, starts, self._models.memo_size), None, Outcome()
-        )
-        width = len(self._targets)
-        return {row: risks[at * width : (at + 1) * width] for at, row in enumerate(due.former_models)}
-
-    def _rows_to_review(
-        self, events: Sequence[int], slots: Sequence[int], patients: Patients, high: list[bool], due: Due
-    ) -> list[int]:
-        watched = {slot for slot, standing in patients.standings.items() if standing.alerts or standing.holds}
-        watched.update(slots[events[row]] for row in due.former_models)
-        if True in high:
-            width = len(self._targets)
-            watched.update([slots[events[cell // width]] for cell, is_high in enumerate(high) if is_high])
-        return [row for row, event in enumerate(events) if slots[event] in watched] if watched else []
+        cells = self._score(read_ledgers(revised.buffer, starts, self._models.memo_size), None, Outcome())
+        return {row: cells.risks[cells.of(at)] for at, row in enumerate(due.former_models)}
 
     def _reasons(self, rows: Rows, row: int, flip: Flip) -> list[str]:
         if flip.cleared_because:
@@ -157,18 +154,24 @@ class Publisher:
         assert self._models.risk is not None
         return self._models.risk.reasons(*rows, row, self._targets.index(flip.target)) or [_NO_SINGLE_CAUSE]
 
-    def _alert_label(self, former_model: bytes) -> Label:
-        """Without a risk model, an alert that is still open is cleared in the name of the last one."""
-        return self._models.risk_label if self._models.risk else Label(f"risk-{former_model.hex()}")
-
-    @staticmethod
     def _announce(
-        subjects: Subjects, row: int, label: Label, flip: Flip, reasons: list[str], outcome: Outcome
+        self, head: Heading, former_model: bytes, flip: Flip, reasons: list[str], outcome: Outcome
     ) -> None:
-        outcome.topic(topics.RISK_ALERTS).append(alert_message(subjects, row, label, flip, reasons))
+        # Without a risk model, an alert that is still open is cleared in the name of the last one.
+        label = self._models.risk_label if self._models.risk else Label(f"risk-{former_model.hex()}")
+        outcome.topic(topics.RISK_ALERTS).append(alert_message(head, label, flip, reasons))
         outcome.counts["alerts_cleared" if flip.cleared_because else "alerts_raised"] += 1
 
 
+def _rows_to_review(slots: Sequence[int], patients: Patients, cells: _Cells, due: Due) -> list[int]:
+    watched = {slot for slot, standing in patients.standings.items() if standing.alerts or standing.holds}
+    watched.update(
+        [slots[row] for row in due.former_models], [slots[cell // cells.width] for cell in cells.high]
+    )
+    return [row for row, slot in enumerate(slots) if slot in watched] if watched else []
+
+
 def _measure(result: RiskScores | Forecasts, outcome: Outcome) -> None:
-    outcome.counts.update(result.counts)
+    for name, count in result.counts.items():
+        outcome.counts[name] += count
     outcome.histograms.update(result.histograms)

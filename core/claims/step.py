@@ -1,7 +1,6 @@
 """The claims agent: keeps each patient's ledger, and publishes risk scores, alerts and cost forecasts."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import Any, cast
 
 from core import topics
@@ -100,7 +99,11 @@ class ClaimsStep(Step[Event]):
         keys = [LEDGER + pseudonym for pseudonym in map(self._pseudonyms, slot_of)]
         stored = states.get_many(keys)
         if ERASED in stored:
-            return self._without_erased(batch, [stored[slot] != ERASED for slot in slots], states)
+            # Dropped, not refused, since a dead letter would keep the patient's data.
+            allowed = [position for position, slot in enumerate(slots) if stored[slot] != ERASED]
+            outcome = self._change(batch.take(allowed), states)
+            outcome.counts["blocked_events"] += len(slots) - len(allowed)
+            return outcome
 
         changes, refused = encode_changes(batch.events, slots, batch.timestamps)
         patients = Patients(list(slot_of), keys, stored, self._models)
@@ -122,14 +125,6 @@ class ClaimsStep(Step[Event]):
             outcome.counts["unchanged_events"] = unchanged
         if patients.archives_read:
             outcome.counts["archives_read"] = patients.archives_read
-        return outcome
-
-    def _without_erased(self, batch: Batch[Change], allowed: list[bool], states: States) -> Outcome:
-        """Their events are dropped, not refused, since a dead letter would keep the patient's data."""
-        columns: list[Sequence[Any]] = [batch.events, batch.sequences, batch.timestamps]
-        events, sequences, timestamps = (list(compress(column, allowed)) for column in columns)
-        outcome = self._change(Batch(batch.source, events, sequences, timestamps), states)
-        outcome.counts["blocked_events"] += allowed.count(False)
         return outcome
 
     def _choose(

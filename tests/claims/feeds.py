@@ -8,6 +8,7 @@ from core.claims.codes import SYSTEMS
 from core.claims.histories import SETTINGS
 from core.events import Claim, Coverage, Member, Rescore
 
+AWKWARD_ID = 'pâ"tient\\ \t😀2'
 START = dt.date(2016, 1, 4)
 CODES = ["I10", "i10", "J45.909", "S72.001A", "4280", "V58.61", "G63.2*", "", "not a code at all", "Z79.899"]
 
@@ -72,7 +73,7 @@ def feeds(draw):
     """Shuffled or roughly in order, with repeats. No two events tie, so every order has the same end."""
     random = draw(st.randoms(use_true_random=True))
     events = []
-    for patient in ["p1", "pâtient 2", "3"][: draw(st.integers(1, 3))]:
+    for patient in ["p1", AWKWARD_ID, "3"][: draw(st.integers(1, 3))]:
         days, claims = draw(st.sampled_from([(3_500, 110), (1_500, 70), (20, 8), (900, 2), (900, 0)]))
         for number in range(claims):
             for version in random.sample([0, 1, 2, 300, 2**53 - 1], random.choice([1, 1, 1, 2, 3])):

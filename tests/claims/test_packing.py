@@ -8,7 +8,7 @@ from core.claims import packing
 from core.claims.from_scratch import from_scratch
 from core.events import Claim, Erase, Member
 from core.feeds.tables.events import claim_frame, member_frame
-from tests.claims.feeds import claim, day, feeds, void
+from tests.claims.feeds import AWKWARD_ID, claim, day, feeds, void
 from tests.claims.toy_models import everything_visible
 
 
@@ -37,7 +37,7 @@ def assert_same(population, expected):
 @settings(max_examples=25)
 @given(feeds())
 def test_frames_give_what_events_give(events):
-    events = [event for event in events if event.type != "rescore"] + [Erase(patient_id="pâtient 2")]
+    events = [event for event in events if event.type != "rescore"] + [Erase(patient_id=AWKWARD_ID)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(packing, "CLAIMS_AT_A_TIME", 50)
         assert_same(built(events), from_scratch(events)[0])
