@@ -7,11 +7,8 @@ new and shortened codes fall in them, with WHO's own categories added. A code ma
 from collections.abc import Mapping
 from typing import Any, Final
 
-import numpy as np
-
-from core.claims.codes import pack_code
 from core.errors import UserError
-from core.risk.code_sets import CodeSet, code_set, contains, read_code_set, without
+from core.risk.code_sets import CodeSet, code_set, read_code_set, without
 
 MAX_GROUPS: Final = 60
 
@@ -111,16 +108,3 @@ def read_groups(stated: Any) -> dict[str, CodeSet]:
     if not isinstance(stated, Mapping) or not 1 <= len(stated) <= MAX_GROUPS:
         raise UserError(f"the groups must be a JSON object with 1 to {MAX_GROUPS} names")
     return {name: read_code_set(f"group {name!r}", codes) for name, codes in stated.items()}
-
-
-def agreement(listed: Mapping[str, CodeSet], system: str) -> dict[str, tuple[int, int, int]]:
-    """With lists of single codes for the published groups, over the codes in any list.
-
-    For each group: the codes that both put in it, those that the list does, and those that we do.
-    """
-    packed = {
-        name: {pack_code(system, code) or 0 for code in codes[system]} for name, codes in listed.items()
-    }
-    every = np.array(sorted(set().union(*packed.values())), np.int64)
-    ours = {name: set(every[contains(PUBLISHED_GROUPS[name], every)].tolist()) for name in listed}
-    return {name: (len(packed[name] & ours[name]), len(packed[name]), len(ours[name])) for name in listed}

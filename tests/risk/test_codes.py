@@ -9,7 +9,7 @@ from core.claims.codes import SYSTEMS, pack_code
 from core.errors import UserError
 from core.risk.code_sets import contains, read_code_set
 from core.risk.code_table import code_table, stretch_of
-from core.risk.groups import GROUPS, PUBLISHED_GROUPS, agreement, read_groups
+from core.risk.groups import GROUPS, PUBLISHED_GROUPS, read_groups
 from core.risk.targets import TARGETS, parse_target, read_targets
 
 TABLE = code_table(list(GROUPS.values()), [target.codes for target in TARGETS.values()], [])
@@ -51,13 +51,29 @@ def test_the_table_agrees_with_the_definitions(system, text):
         assert TABLE.targets[stretch] >> bit & 1 == has(target.codes, system, text)
 
 
-def test_built_in_groups_agree_with_the_papers_lists(shared_data):
-    listed = read_groups(json.loads((shared_data / "pfsa" / "paper_groups.json").read_text()))
-    assert listed.keys() == PUBLISHED_GROUPS.keys()
-    for system, least in (("icd-9-cm", 0.93), ("icd-10-cm", 0.85)):
-        both, theirs, ours = np.sum(list(agreement(listed, system).values()), 0)
-        print(f"{system}: {both / theirs:.1%} of the listed pairs, and {both / ours:.1%} of ours")
-        assert min(both / theirs, both / ours) > least
+@pytest.mark.parametrize(
+    ("system", "left_out", "least"),
+    # The derived ICD-10-CM lists put thousands of injury follow-up codes under health services and bones.
+    [("icd-9-cm", (), 0.93), ("icd-10-cm", (), 0.45), ("icd-10-cm", ("S", "T"), 0.85)],
+)
+def test_built_in_groups_agree_with_the_papers_lists(shared_data, system, left_out, least):
+    groups = read_groups(json.loads((shared_data / "pfsa" / "paper_groups.json").read_text()))
+    listed = {
+        (name, pack_code(system, code))
+        for name, codes in groups.items()
+        for code in codes[system]
+        if not code.startswith(left_out)
+    }
+    every = np.unique([code for _, code in listed])
+    ours = {
+        (name, code) for name, codes in PUBLISHED_GROUPS.items() for code in every[contains(codes, every)]
+    }
+    found, right = (len(listed & ours) / len(pairs) for pairs in (listed, ours))
+    print(
+        f"{system} less {left_out}: {found:.1%} of the listed pairs are ours, {right:.1%} of ours are listed"
+    )
+    assert found > least
+    assert right > 0.95
 
 
 def test_rett_syndrome_is_not_autism():
