@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -42,7 +43,7 @@ def canonical(name: str, value: Scalar) -> float | str | None:
     """One form for each meaning, so that `"Yes"` in a table and `true` on the stream are the same."""
     if not isinstance(value, str):
         return None if value is None else float(value)
-    text = " ".join(value.casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).removesuffix(".")
     if name in SEX_NAMES and text in _SEX_WORDS:
         return _SEX_WORDS[text]
     try:

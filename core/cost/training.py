@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from threadpoolctl import threadpool_limits
 
 from core.claims.histories import Population
 from core.cost import drift
@@ -30,7 +30,6 @@ from core.model_files import ModelFiles
 from core.report import Report
 from core.simulation.marks import any_simulated
 
-_FITS: dict[str, Callable[[Floats, Floats], Estimator]] = {"boosted": fit_boosted, "network": fit_network}
 _WATCHED_INPUTS = 4
 _ROWS_FOR_IMPORTANCE = 1_000
 
@@ -95,9 +94,14 @@ def _train(
     age_and_sex = inputs.age_and_sex(rows)
 
     def fit(held_out: int) -> tuple[Gaps, Estimator]:
-        taught = rows[fold != held_out]
-        gaps = learn_gaps(taught, inputs.sources)
-        estimator = _FITS[plan.method](gaps.filled_once(taught), costs[fold != held_out])
+        taught = fold != held_out
+        gaps = learn_gaps(rows[taught], inputs.sources)
+        filled = gaps.filled_once(rows[taught])
+        estimator = (
+            fit_network(filled, costs[taught])
+            if plan.method == "network"
+            else fit_boosted(filled, costs[taught], examples.cluster[taught])
+        )
         plan.progress(
             f"Fitted fold {held_out + 1} of {plan.folds}" if held_out < plan.folds else "Fitted all"
         )

@@ -4,7 +4,7 @@ Training and the stream both read it here, so they see the same values.
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -73,7 +73,7 @@ def read_attribute_columns(paths: Sequence[Path], options: ReadOptions) -> Colum
     return whole
 
 
-def _derived_id(count: int, attributes: dict[str, Scalar]) -> str:
+def _derived_id(count: int, attributes: Mapping[str, Scalar]) -> str:
     digest = hashlib.sha256(orjson.dumps(attributes, option=orjson.OPT_SORT_KEYS))
     return f"row-{count}-{digest.hexdigest()[:8]}"
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from core.cost.estimators import Boosted
 from core.cost.fitting.linear import fit_linear
-from core.cost.inputs import Floats
+from core.cost.inputs import Floats, Positions
 
 # A bill beyond this quantile teaches no more than one at it. The total is restored afterwards.
-CAP_QUANTILE = 0.999
+CAP_QUANTILE = 0.9995
 _ROUNDS = 150
 _POWER = 1.2
 # In units of the noise. Where the line has left nothing to find, the trees then stay empty.
@@ -33,9 +33,9 @@ _TREES = {
 }
 
 
-def fit_boosted(rows: Floats, costs: Floats) -> Boosted:
+def fit_boosted(rows: Floats, costs: Floats, cluster: Positions) -> Boosted:
     cap = np.quantile(costs[costs > 0], CAP_QUANTILE)
-    linear = fit_linear(rows, np.minimum(costs, cap))
+    linear = fit_linear(rows, np.minimum(costs, cap), cluster)
     first = linear.predict(rows)
     unit = costs.mean()
     target, start = np.minimum(costs, np.maximum(cap, first)) / unit, first / unit

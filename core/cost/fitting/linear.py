@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from core.cost.estimators import Linear
-from core.cost.inputs import Floats, Mask
+from core.cost.inputs import Floats, Mask, Positions
 from core.cost.terms import EVERYONE, HINGE, LOGARITHM, MISSING, PLAIN, STEP, Terms
 
 # As shares of the mean cost: the least forecast, and the forecast below which noise stops shrinking.
 _FLOOR, _NOISE_FLOOR = 0.05, 0.5
-_PENALTIES = np.array([1.0, 10.0, 30.0, 100.0, 300.0, 1_000.0, 3_000.0])
+_PENALTIES = np.array([1.0, 10.0, 30.0, 100.0, 300.0, 1_000.0, 3_000.0, 10_000.0])
+_PARTS, _TIE = 5, 1.002
 _MOST_STEPS, _MOST_SEARCHED_COLUMNS, _MOST_SEARCHED_ROWS = 6, 8, 20_000
 _FEWEST_A_SIDE = 20
 # A count of something rare, such as a diagnosis, gets its logarithm and no slope.
@@ -29,29 +30,38 @@ class _Term(NamedTuple):
     group_knot: float = 0.0
 
 
+class _Ridge(NamedTuple):
+    slopes: Floats
+    intercept: float
+    unseen: Floats
+    """Each row's forecast by a fit that did not see it."""
+
+
 def is_long_tailed(known: Floats) -> bool:
     """Like amounts and counts, and unlike ages and flags."""
     return bool(known.min() >= 0 and known.max() > max(1.0, known.mean() + 5 * known.std()))
 
 
-def fit_linear(rows: Floats, costs: Floats) -> Linear:
+def fit_linear(rows: Floats, costs: Floats, cluster: Positions) -> Linear:
+    """Rows of one `cluster` are not independent, so none is used to check a fit to another."""
     terms, typical = _basic_terms(rows)
     if costs[typical].any():
-        rows, costs = rows[typical], costs[typical]
+        rows, costs, cluster = rows[typical], costs[typical], cluster[typical]
+    part = np.unique(cluster, return_inverse=True)[1] % _PARTS
     design = _joined(terms).design(rows)
-    weights = np.ones(len(costs))
-    _, _, fitted = _ridge(design, costs, weights)
-    power = _variance_power(fitted, costs)
+    ridge = _ridge(design, costs, np.ones(len(costs)), part)
+    power = _variance_power(ridge.unseen, costs)
+    sample = slice(None, None, 1 + len(rows) // _MOST_SEARCHED_ROWS)
     for attempt in range(_MOST_STEPS + 1):
-        weights = np.maximum(fitted, _NOISE_FLOOR * costs.mean()) ** -power
-        slopes, intercept, fitted = _ridge(design, costs, weights / weights.mean())
-        sample = slice(None, None, 1 + len(rows) // _MOST_SEARCHED_ROWS)
-        found = _best_step(terms, slopes, design[sample], (costs - fitted)[sample], weights[sample])
+        weights = np.maximum(ridge.unseen, _NOISE_FLOOR * costs.mean()) ** -power
+        ridge = _ridge(design, costs, weights / weights.mean(), part)
+        errors = costs[sample] - design[sample] @ ridge.slopes - ridge.intercept
+        found = _best_step(terms, ridge.slopes, design[sample], errors, weights[sample])
         if not found or attempt == _MOST_STEPS:
             break
         terms += found
         design = np.column_stack([design, _joined(found).design(rows)])
-    return Linear(_joined(terms), slopes, intercept, float(_FLOOR * costs.mean()))
+    return Linear(_joined(terms), ridge.slopes, ridge.intercept, float(_FLOOR * costs.mean()))
 
 
 def _joined(terms: list[_Term]) -> Terms:
@@ -70,7 +80,7 @@ def _basic_terms(rows: Floats) -> tuple[list[_Term], Mask]:
         plain = _Term(column, PLAIN, 0.0, float(known.mean()), float(known.max()))
         if is_long_tailed(known):
             plain = plain._replace(ceiling=5 * plain.ceiling)
-            terms.append(plain._replace(kind=LOGARITHM, knot=float(known[known > 0].mean()) / 3))
+            terms.append(plain._replace(kind=LOGARITHM, knot=float(known[known > 0].mean()) / 6))
             if np.mean(known > 0) < _RARE and known.max() <= _MOST_TIMES:
                 continue
             if (far := 3 * np.quantile(known, 0.9995)) > 0:
@@ -83,24 +93,35 @@ def _basic_terms(rows: Floats) -> tuple[list[_Term], Mask]:
     return terms, typical
 
 
-def _ridge(design: Floats, costs: Floats, weights: Floats) -> tuple[Floats, float, Floats]:
-    """Slopes, intercept and fitted values, under the penalty that generalised cross-validation picks."""
+def _ridge(design: Floats, costs: Floats, weights: Floats, part: Positions) -> _Ridge:
+    """With the penalty under which each part is best forecast from the others."""
     centre, mean = weights @ design / weights.sum(), float(weights @ costs / weights.sum())
-    scaled = design - centre
-    scaled *= np.sqrt(weights)[:, None]
-    target = (costs - mean) * np.sqrt(weights)
-    gram = scaled.T @ scaled
+    parts = [part == number for number in range(_PARTS)]
+    grams, pulls = np.empty((_PARTS, len(centre), len(centre))), np.empty((_PARTS, len(centre)))
+    for number, own in enumerate(parts):
+        scaled = design[own] - centre
+        scaled *= np.sqrt(weights[own, None])
+        grams[number] = scaled.T @ scaled
+        pulls[number] = ((costs[own] - mean) * np.sqrt(weights[own])) @ scaled
+    gram, pull = grams.sum(axis=0), pulls.sum(axis=0)
     spread = np.sqrt(np.diag(gram) / len(costs))
     # A constant term takes no part.
     spread[spread <= 1e-9 * np.abs(centre)] = np.inf
-    strengths, directions = np.linalg.eigh(gram / np.outer(spread, spread))
-    along = directions.T @ (target @ scaled / spread)
-    shrunk = 1 / (strengths + _PENALTIES[:, None])
-    errors = target @ target - (along**2 * shrunk * (2 - strengths * shrunk)).sum(axis=1)
-    best = np.argmin(errors / (len(costs) - (strengths * shrunk).sum(axis=1)) ** 2)
-    slopes = directions @ (along * shrunk[best]) / spread
-    intercept = mean - float(centre @ slopes)
-    return slopes, intercept, design @ slopes + intercept
+
+    def for_each_penalty(gram: Floats, pull: Floats) -> Floats:
+        strengths, directions = np.linalg.eigh(gram / np.outer(spread, spread))
+        along = directions.T @ (pull / spread)
+        return np.asarray(directions @ (along[:, None] / (strengths[:, None] + _PENALTIES)) / spread[:, None])
+
+    unseen = np.empty((len(costs), len(_PENALTIES)))
+    for number, own in enumerate(parts):
+        slopes = for_each_penalty(gram - grams[number], pull - pulls[number])
+        unseen[own] = design[own] @ slopes - centre @ slopes + mean
+    errors = weights @ (np.maximum(unseen, _FLOOR * costs.mean()) - costs[:, None]) ** 2
+    # Of penalties that tie, the lightest: shrinking takes most from the few very costly patients.
+    best = np.argmax(errors <= _TIE * errors.min())
+    slopes = for_each_penalty(gram, pull)[:, best].copy()
+    return _Ridge(slopes, mean - float(centre @ slopes), unseen[:, best])
 
 
 def _variance_power(fitted: Floats, costs: Floats) -> float:
