@@ -51,7 +51,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
 
 def find_separator(head: str) -> str:
     """The separator under which a header comes soonest; of several, the one that splits it most."""
-    if declared := re.match(r'"?sep=(.)"?\n', head):
+    if declared := re.match(r'"?sep=([^\w"])"?\n', head):
         return declared[1]
 
     def rank(separator: str) -> tuple[int, int]:

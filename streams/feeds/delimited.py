@@ -2,11 +2,12 @@
 
 import csv
 import io
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import polars as pl
 
 from core.errors import UserError
@@ -17,8 +18,9 @@ from streams.feeds.opening import HEAD_BYTES, MAX_LINE_CHARACTERS, open_text, re
 
 _CHUNK_CHARACTERS = 2_000_000
 _CHUNK_CELLS = 2_000_000
-# Stands between cells once their quotes are undone. No text holds it, which `_blocks` checks.
+# Stands between cells once their quotes are undone. No text holds it, which `_require_text` checks.
 _BETWEEN_CELLS = "\0"
+_CELLS = pl.col("cells")
 
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
@@ -36,44 +38,72 @@ class DelimitedTable:
         self.columns = column_names(rows[place])
 
     def chunks(self, wanted: Collection[str], refuse: Callable[[Refused], None]) -> Iterator[pl.DataFrame]:
-        width = len(self.columns)
-        cells, count = pl.col("cells"), pl.col("cells").list.len()
-        picks = [
-            cells.list.get(place, null_on_oob=True).alias(name)
-            for place, name in enumerate(self.columns)
-            if name in wanted
-        ]
-        for block, unterminated in self._blocks():
-            rows = block.filter(pl.col(ROW) > self._header_row)
-            wide = rows.filter(count > width)
-            wide = wide.filter(cells.list.slice(width).list.join("").str.strip_chars() != "")
-            faults = dict.fromkeys(wide[ROW], "more cells than the header has; is a separator unquoted?")
-            # Some programs leave out trailing empty cells, so a short row alone proves nothing.
-            short = rows.filter((count < width) & (count > 1) & unterminated)[ROW]
-            if len(short) == 1 and short[0] == rows[ROW][-1]:
-                faults[short[0]] = "the file ends in the middle of this row"
-            for number, reason in faults.items():
-                refuse(Refused(f"row {number}", reason))
-            if faults:
-                rows = rows.filter(~pl.col(ROW).is_in(list(faults)))
-            for part in rows.iter_slices(_CHUNK_CELLS // max(len(picks), 1)):
-                yield part.select(*picks, ROW)
-
-    def _blocks(self) -> Iterator[tuple[pl.DataFrame, bool]]:
-        """Rows as lists of cells, and whether the last one lacks its line end."""
+        places = {name: place for place, name in enumerate(self.columns) if name in wanted}
         first = 1
         with open_text(self._path, self._options) as stream:
             while text := stream.read(_CHUNK_CHARACTERS):
                 text += read_line(stream)
                 _require_text(text)
+                text = self._without_idle_quotes(text)
+                if (regular := self._read_regular(text, places)) is not None:
+                    yield self._numbered(regular, first)
+                    first += len(regular)
+                    continue
                 if '"' in text:
                     lines, separator = self._unquote(text, stream, first), _BETWEEN_CELLS
                 else:
                     lines, separator = text.removesuffix("\n").split("\n"), self._separator
-                cells = pl.Series("cells", lines, pl.String).str.split(separator)
-                numbers = pl.int_range(first, first + len(lines), eager=True).alias(ROW)
-                yield pl.DataFrame([cells, numbers]), not text.endswith("\n")
+                split = pl.Series("cells", lines, pl.String).str.split(separator).to_frame()
+                rows = self._fitting(self._numbered(split, first), not text.endswith("\n"), refuse)
+                picks = {name: _CELLS.list.get(place, null_on_oob=True) for name, place in places.items()}
+                for part in rows.iter_slices(_CHUNK_CELLS // len(picks)):
+                    yield part.select(**picks).with_columns(part[ROW])
                 first += len(lines)
+
+    def _numbered(self, rows: pl.DataFrame, first: int) -> pl.DataFrame:
+        """Those below the header."""
+        numbers = pl.int_range(first, first + len(rows), eager=True).alias(ROW)
+        return rows.with_columns(numbers).slice(max(self._header_row + 1 - first, 0))
+
+    def _without_idle_quotes(self, text: str) -> str:
+        """Many programs quote every cell. If none needs it, the text can be read the quick way."""
+        separator = pl.escape_regex(self._separator)
+        plain = rf'[^"\n{separator}]*'
+        idle = rf'\A(?:(?:"{plain}"|{plain})[\n{separator}])*\z'
+        return text.replace('"', "") if '"' in text and pl.Series([text]).str.contains(idle).item() else text
+
+    def _read_regular(self, text: str, places: Mapping[str, int]) -> pl.DataFrame | None:
+        """None unless each line is a row of the header's width: the engine would pass over any other."""
+        width = len(self.columns)
+        if '"' in text or width < 2 or not text.endswith("\n") or not self._separator.isascii():
+            return None
+        # Under a header of our own, since the engine guesses at compression from the first bytes.
+        data = f"{self._separator.join(f'c{place}' for place in range(width))}\n{text}".encode()
+        octets = np.frombuffer(data, np.uint8)
+        ends = np.flatnonzero(octets == ord("\n"))[:-1]
+        if (np.add.reduceat(octets == ord(self._separator), ends, dtype=np.int32) != width - 1).any():
+            return None
+        columns = list(places.values())
+        rows = pl.read_csv(
+            data, separator=self._separator, quote_char=None, columns=columns, infer_schema=False
+        )
+        return rows.rename({f"c{place}": name for name, place in places.items()})
+
+    def _fitting(
+        self, rows: pl.DataFrame, unterminated: bool, refuse: Callable[[Refused], None]
+    ) -> pl.DataFrame:
+        width, count = len(self.columns), _CELLS.list.len()
+        wide = rows.filter(count > width).filter(
+            _CELLS.list.slice(width).list.join("").str.strip_chars() != ""
+        )
+        faults = dict.fromkeys(wide[ROW], "more cells than the header has; is a separator unquoted?")
+        # Some programs leave out trailing empty cells, so a short row alone proves nothing.
+        short = rows.filter((count < width) & (count > 1) & unterminated)[ROW]
+        if len(short) == 1 and short[0] == rows[ROW][-1]:
+            faults[short[0]] = "the file ends in the middle of this row"
+        for number, reason in faults.items():
+            refuse(Refused(f"row {number}", reason))
+        return rows.filter(~pl.col(ROW).is_in(list(faults))) if faults else rows
 
     def _unquote(self, text: str, rest: TextIO, first: int) -> list[str]:
         """Reads on into `rest` only to finish a quoted cell that `text` leaves open."""

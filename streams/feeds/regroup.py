@@ -24,7 +24,17 @@ def regroup(chunks: Iterable[pl.DataFrame], key: str) -> Iterator[pl.DataFrame]:
     What does not fit goes to unnamed temporary files, which vanish even if the process is killed. The
     rows of a key that alone does not fit come in several frames, each row with a FAULT.
     """
-    return joined(_split(chunks, key, 0))
+    schema = pl.Schema()
+
+    def narrowed() -> Iterator[pl.DataFrame]:
+        # Most tables leave most fields empty, and each column costs time on the way to the disk.
+        for chunk in chunks:
+            schema.update(chunk.schema)
+            yield chunk.select(column.name for column in chunk if column.count() or column.name == key)
+
+    for group in joined(_split(narrowed(), key, 0)):
+        empty = (pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in group)
+        yield group.with_columns(empty)
 
 
 def _split(chunks: Iterable[pl.DataFrame], key: str, splits: int) -> Iterator[pl.DataFrame]:
@@ -61,11 +71,11 @@ def joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     for frame in frames:
         rows, size = rows + len(frame), size + frame.estimated_size()
         if held and (rows > MOST_ROWS or size > MOST_BYTES):
-            yield pl.concat(held, rechunk=True)
+            yield pl.concat(held, how="diagonal", rechunk=True)
             held, rows, size = [], len(frame), frame.estimated_size()
         held.append(frame)
     if held:
-        yield pl.concat(held, rechunk=True)
+        yield pl.concat(held, how="diagonal", rechunk=True)
 
 
 class _Part:

@@ -59,9 +59,13 @@ def scan_table(
         wanted = [name for name in table.columns if columns is None or name in columns]
         if not wanted:
             return
-        text = pl.exclude(ROW)
         for chunk in table.chunks(wanted, refuse or _stop):
-            trimmed = chunk.with_columns(pl.exclude(ROW, *untrimmed).str.strip_chars())
+            if not (used := [name for name in wanted if chunk[name].count()]):
+                continue
+            text = pl.col(used)
+            trimmed = chunk.with_columns(
+                pl.col(name).str.strip_chars() for name in used if name not in untrimmed
+            )
             cells = trimmed.with_columns(pl.when(text != "").then(text))
             if len(filled := cells.filter(pl.any_horizontal(text.is_not_null()))):
                 yield filled

@@ -38,7 +38,7 @@ def derive_claim_ids(rows: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]
         pl.col("patient_id", "service_date", "setting", "billing_provider", "provider", "procedure")
         .cast(pl.String)
         .fill_null(""),
-        pl.col("codes").str.to_uppercase().str.replace_all(r"[^0-9A-Z]", "").fill_null(""),
+        pl.col("codes").str.to_uppercase().str.replace_all(r"[^0-9A-Z]+", "").fill_null(""),
         (pl.col("paid", "charged").abs() * 100).round().cast(pl.Int64, strict=False).fill_null(-1),
         separator="|",
     )

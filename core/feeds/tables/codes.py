@@ -9,15 +9,14 @@ import polars as pl
 
 from core.events import System
 from core.feeds.records import Record, Remark
-from core.feeds.stated_codes import Label, settle_codes
+from core.feeds.stated_codes import ICD10_FROM, Label, settle_codes
 from core.feeds.tables.chunk import FILE, Chunk, Found, remarks
 from core.feeds.tables.words import CODE_LABELS
 
 # A word with a digit in it, so that titles and NULL are passed over.
 _CODE = r"\b[A-Za-z]{0,2}\d[0-9A-Za-z.]+"
 _MOST_BYTES = 20_000
-_ICD10_FROM = dt.date(2015, 10, 1)
-_DAY_OF_ERA = (_ICD10_FROM - dt.timedelta(1), _ICD10_FROM, None)
+_DAY_OF_ERA = (ICD10_FROM - dt.timedelta(1), ICD10_FROM, None)
 _ERAS = len(_DAY_OF_ERA)
 _LABELS: tuple[Label, ...] = get_args(Label)
 _CONTEXTS = _ERAS * len(_LABELS)
@@ -46,7 +45,7 @@ def gather_codes(
     rows: pl.DataFrame, key: str, default: System | None
 ) -> Generator[Found, None, pl.DataFrame]:
     """Returns each `key` that has codes, with its `system` and distinct `codes` in the rows' order."""
-    late = (pl.col("service_date") >= _ICD10_FROM).cast(pl.Int64).fill_null(_ERAS - 1)
+    late = (pl.col("service_date") >= ICD10_FROM).cast(pl.Int64).fill_null(_ERAS - 1)
     context = pl.col("label").to_physical().cast(pl.Int64) * _ERAS + late
     texts = pl.col("codes").str.extract_all(_CODE).alias("text")
     stated = rows.select(key, FILE, texts, context=context).explode("text").drop_nulls("text")

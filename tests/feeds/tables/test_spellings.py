@@ -36,6 +36,7 @@ SAVED = {
     "wide title": "Payer,Acme,Plan,Gold,Run by,Sam\n" + CLEAN,
     "header on each page": CLEAN.replace("002,", CLEAN.splitlines()[0] + "\n002,"),
     "zeros kept by formula": CLEAN.replace("001,", '="001",'),
+    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n"),
     "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -144,6 +145,14 @@ def test_a_file_that_breaks_off_gives_nothing_and_spares_the_others(read, monkey
 
 def test_a_row_cut_off_by_the_end_of_the_file_is_refused(read):
     assert read(CLEAN.rpartition(".00")[0]).refused == [("row 3", "the file ends in the middle of this row")]
+
+
+def test_a_long_row_is_refused_though_a_short_one_makes_up_for_it(read):
+    reading = read(CLEAN.replace("1234.5", "1234,5").replace(",10\n", "\n"))
+    assert (reading.live("claim_id"), [position for position, _ in reading.refused]) == (
+        [("002",)],
+        ["row 2"],
+    )
 
 
 def test_the_end_of_a_file_settles_the_dates_at_its_start(read, monkeypatch):
