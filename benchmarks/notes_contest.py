@@ -56,7 +56,7 @@ class Stopwatch:
 
 def streamed(splitter: Splitter, texts: Sequence[str], models: Path) -> float:
     """The worker's CPU time, from the first note that it splits until it has committed the last."""
-    settings = load_settings(topic_prefix=f"bench-{uuid.uuid4().hex[:8]}.", partitions=1, batch_size=500)
+    settings = load_settings(topic_prefix=f"bench-{uuid.uuid4().hex[:8]}.", partitions=1)
     plan = plan_agents(models, ["notes"])
     worker = Worker(settings, plan, Backend())
     agent = worker.agents[topics.NOTES]
@@ -87,7 +87,10 @@ def contest() -> list[Row]:
     folder = ModelFolder(MODELS)
     if not folder.latest("notes"):
         folder.save(fit(train))
-    ours, sectionizer = Segmenter(folder.load_latest("notes")), Sectionizer(train)
+    ours, sectionizer = (
+        Segmenter(folder.load_latest("notes")),
+        Sectionizer([note for note in train if note.kind == "visit"]),
+    )
     forms = {"as written": (train, test), "flat": (list(map(flatten, train)), list(map(flatten, test)))}
     rows = []
     for form, (lessons, notes) in forms.items():

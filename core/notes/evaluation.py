@@ -62,7 +62,8 @@ def score(notes: Sequence[Marked], level: str) -> dict[str, Any]:
         ]
         for note in notes
     ]
-    counts = confusion(*(np.concatenate(side) for side in zip(*pairs, strict=True)), labels=len(names))
+    gold, predicted = (np.concatenate(side) for side in zip(*pairs, strict=True))
+    counts = confusion(gold, predicted, len(names))
     windows = [errors for pair in pairs if (errors := window_errors(*pair))]
     pk, window_diff = np.mean(windows, axis=0).tolist() if windows else (None, None)
     return {

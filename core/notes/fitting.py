@@ -62,8 +62,8 @@ class Learner:
         rows = np.where(kept, example.rows, np.int32(ABSENT))
         weights = example.weights / np.float32(1 - _FEATURE_DROPOUT)
         vectors = embed(self.weights.embeddings, self._scales, rows, weights, example.bounds)
-        masks = self._random.random((DEPTH + 1, *vectors.shape), np.float32) >= _CHANNEL_DROPOUT
-        masks = masks / np.float32(1 - _CHANNEL_DROPOUT)
+        open_channels = self._random.random((DEPTH + 1, *vectors.shape), np.float32) >= _CHANNEL_DROPOUT
+        masks = np.divide(open_channels, 1 - _CHANNEL_DROPOUT, dtype=np.float32)
         present = self._random.random((len(vectors), 1)) >= _SENTENCE_DROPOUT
         slopes, _ = self.gradients(vectors * present, example.sections, masks)
         slopes, dense = self.gradients(_nudged(vectors, slopes) * present, example.sections, masks)

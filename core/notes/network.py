@@ -14,6 +14,8 @@ from core.notes.chain import Doubles, Floats
 from core.notes.key_table import ABSENT, KeyTable, look_up
 
 ONE, HALF = np.float32(1), np.float32(0.5)
+# A fixed inner loop is unrolled, which keeps the running sums in registers.
+_BLOCK = 16
 
 
 class Weights(NamedTuple):
@@ -84,19 +86,18 @@ def unit_scales(features: int) -> Floats:
 
 @kernel
 def affine(vectors: Floats, matrix: Floats) -> Floats:
-    """The width must be a multiple of four."""
+    """The width must be a multiple of `_BLOCK`."""
     width, outputs = vectors.shape[1], matrix.shape[1]
     result = np.empty((len(vectors), outputs), np.float32)
     for t in range(len(vectors)):
         for j in range(outputs):
             result[t, j] = matrix[width, j]
-        for block in range(width // 4):
-            i = 4 * block
-            a, b, c, d = vectors[t, i], vectors[t, i + 1], vectors[t, i + 2], vectors[t, i + 3]
+        for block in range(width // _BLOCK):
             for j in range(outputs):
-                result[t, j] += (a * matrix[i, j] + b * matrix[i + 1, j]) + (
-                    c * matrix[i + 2, j] + d * matrix[i + 3, j]
-                )
+                total = result[t, j]
+                for i in range(_BLOCK):
+                    total += vectors[t, _BLOCK * block + i] * matrix[_BLOCK * block + i, j]
+                result[t, j] = total
     return result
 
 
@@ -117,12 +118,21 @@ def carry(activations: Floats) -> Floats:
         for i in range(2 * width):
             activations[t, i] = _squash(activations[t, i])
     memory = np.empty((total, width), np.float32)
-    for i in range(width):
-        held = np.float32(0)
+    for side in range(2):
+        first = side * (width // 2)
+        held = np.empty(width // 2, np.float32)
+        for i in range(len(held)):
+            held[i] = 0
         for step in range(total):
-            t = step if 2 * i < width else total - 1 - step
-            held += (HALF + HALF * activations[t, width + i]) * (activations[t, i] - held)
-            memory[t, i] = held
+            t = total - 1 - step if side else step
+            candidates, gates, kept = (
+                activations[t, first:],
+                activations[t, width + first :],
+                memory[t, first:],
+            )
+            for i in range(len(held)):
+                held[i] += (HALF + HALF * gates[i]) * (candidates[i] - held[i])
+                kept[i] = held[i]
     return memory
 
 

@@ -63,9 +63,9 @@ class Segmenter:
 
     def segments(self, text: str) -> list[Segment]:
         """In order and never overlapping. Together they hold every character that is not white space."""
-        return self.read(text).segments
+        return self.read(text, counting=False).segments
 
-    def read(self, text: str) -> Reading:
+    def read(self, text: str, counting: bool = True) -> Reading:
         tokens = tokenise(text)
         sentences = split(tokens, self._headers)
         chosen = np.empty(len(sentences), np.int64)
@@ -77,7 +77,7 @@ class Segmenter:
             favour_headers(sentences, scores)
             probabilities = section_probabilities(scores, self._moves)
             _choose(probabilities, self._topic_of, chosen)
-            words, unknown = count_words(tokens, self._vocabulary)
+            words, unknown = count_words(tokens, self._vocabulary) if counting else (0, 0)
         else:
             texts = [text[start:end] for start, end in spans(tokens, sentences).tolist()]
             rows, probabilities = self._topicseg(texts, chosen)
@@ -86,7 +86,7 @@ class Segmenter:
         count = _join(tokens, sentences, chosen, probabilities, runs)
         labels = self.labels
         segments = [
-            Segment(start, end, *labels[label], thousandths / 1000)
+            Segment(start, end, labels[label].topic, labels[label].section, thousandths / 1000)
             for start, end, label, thousandths in runs[:count].tolist()
         ]
         return Reading(segments, words, unknown)
