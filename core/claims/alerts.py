@@ -9,6 +9,9 @@ import math
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from core.claims.standing import Standing
 
 MOST_DAYS_HELD: Final = 28
@@ -38,10 +41,16 @@ class AlertRule:
     def __init__(
         self, targets: Sequence[str], raise_at: Sequence[float], clear_below: Sequence[float]
     ) -> None:
+        self._raise_at, self._clear_below = np.array([raise_at, clear_below], np.float64)
         self._levels = {
             target: (float(high), float(low))
             for target, high, low in zip(targets, raise_at, clear_below, strict=True)
         }
+
+    def may_flip(self, is_open: NDArray[np.bool_], risks: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Rows by targets. Where a row has none, and no hold, `review` would do nothing."""
+        flips: NDArray[np.bool_] = (risks >= np.where(is_open, self._clear_below, self._raise_at)) != is_open
+        return flips
 
     def change_model(self, standing: Standing, risks_before: Sequence[float], today: int, lot: int) -> None:
         """Given the new model's risks from before the first event under it. `lot` is the patient's own."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from core.claims.scorers import CostScorer, RiskScorer
-from core.claims.standing import model_tag, plain_stamp
+from core.claims.standing import model_tag, up_to_date_stamp
 from core.model_files import ModelFiles
 
 
@@ -48,9 +48,16 @@ class ClaimsModels:
         return model_tag(self.risk_label.model), model_tag(self.cost_label.model)
 
     @cached_property
-    def stamp(self) -> bytes:
-        """Starts the value of a patient who is up to date under these models and has no notes."""
-        return plain_stamp(*self.tags, self.cache_size)
+    def quiet_stamp(self) -> bytes:
+        return up_to_date_stamp(*self.tags, self.cache_size, alerting=False)
+
+    @cached_property
+    def alerting_stamp(self) -> bytes:
+        return up_to_date_stamp(*self.tags, self.cache_size, alerting=True)
+
+    @cached_property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(self.risk.targets) if self.risk else ()
 
     @cached_property
     def summary_tag(self) -> int:

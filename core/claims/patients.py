@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.claims import revisions
 from core.claims.archive import fold, unfold
@@ -13,7 +14,7 @@ from core.claims.ledger import empty_ledger
 from core.claims.models import ClaimsModels
 from core.claims.revisions import Revisions, revise
 from core.claims.scorers import Caches
-from core.claims.standing import Standing
+from core.claims.standing import Standing, notes_of, open_alerts
 from core.states import States
 
 MOST_REVISION_BYTES: Final = 16_000_000
@@ -31,16 +32,32 @@ class Patients:
         self._archives: dict[int, bytes | None] = {}
         self._last_rows: dict[int, int] = {}
         self._caches = bytearray()
-        stamp = models.stamp
-        self.standings = {
-            slot: Standing.of(value) for slot, value in enumerate(self._values) if not value.startswith(stamp)
-        }
-        """Of those who are not plain: new, behind, last scored by other models, or with notes."""
+        self._alert_notes: dict[int, bytes] = {}
+        self.standings: dict[int, Standing] = {}
+        """Of those who are not up to date: new, behind, last scored by other models, held or incomplete."""
+        quiet, alerting, cache_size = models.quiet_stamp, models.alerting_stamp, models.cache_size
+        for slot, value in enumerate(self._values):
+            if value.startswith(quiet):
+                continue
+            if value.startswith(alerting):
+                self._alert_notes[slot] = notes_of(value, cache_size)
+            else:
+                self.standings[slot] = Standing.of(value)
 
     def standing(self, slot: int) -> Standing:
         if slot not in self.standings:
-            self.standings[slot] = Standing(*self._models.tags, self._stored_cache(slot))
+            self.standings[slot] = Standing.of(self._values[slot])
         return self.standings[slot]
+
+    def open_alerts(self, slots: Sequence[int]) -> NDArray[np.bool_]:
+        """Slots by targets, as stored. All false for a patient who was not up to date."""
+        targets = self._models.targets
+        rows = [bytes(len(targets))] * len(self.keys)
+        for slot, notes in self._alert_notes.items():
+            rows[slot] = open_alerts(notes, targets)
+        return np.frombuffer(b"".join([rows[slot] for slot in slots]), np.bool_).reshape(
+            len(slots), len(targets)
+        )
 
     def lend_caches(self, slots: Sequence[int]) -> Caches:
         """A row for each slot. What a patient's last row holds when `save` is called is kept."""
@@ -54,10 +71,6 @@ class Patients:
                 ]
             )
         return np.frombuffer(self._caches, np.uint8).reshape(len(slots), size)
-
-    def _stored_cache(self, slot: int) -> bytes:
-        value = self._values[slot]
-        return value[len(value) - self._models.cache_size :]
 
     def revise(self, changes: bytes, slots: Sequence[int], states: States) -> Revisions | None:
         """Reads the archives that turn out to be needed. None if the batch must be cut for memory."""
@@ -98,12 +111,13 @@ class Patients:
             if archive != self._archives.get(slot):
                 writes[archive_key(keys[slot])] = archive
         standings, caches, size = self.standings, bytes(self._caches), self._models.cache_size
+        notes = self._alert_notes
         for slot, row in self._last_rows.items():
             cache = caches[row * size : (row + 1) * size]
             if slot in standings:
                 standings[slot].cache = cache
             else:
-                writes[keys[slot]] = ledgers.pop(slot) + cache
+                writes[keys[slot]] = b"".join((ledgers.pop(slot), notes.get(slot, b""), cache))
         for slot, ledger in ledgers.items():
             writes[keys[slot]] = standings[slot].wrap(ledger)
         states.put_many(writes)

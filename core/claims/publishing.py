@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core import topics
 from core.claims import revisions
@@ -38,34 +39,19 @@ class _Cells:
     """Scores, running through each row's `width` targets in turn. A risk is NaN unless it is scored."""
 
     width: int
-    statuses: list[str] = field(default_factory=list)
-    risks: list[float] = field(default_factory=list)
-    alerting: list[bool] = field(default_factory=list)
-    """Until a row is reviewed: whether the risk reaches the threshold."""
-    high: list[int] = field(default_factory=list)
-    """The cells that reach it."""
+    statuses: list[str]
+    risks: list[float]
+    alerting: list[bool]
 
     def of(self, row: int) -> slice:
         return slice(row * self.width, (row + 1) * self.width)
 
-    def put(self, row: int, status: str) -> None:
-        own, width = self.of(row), self.width
-        self.statuses[own], self.risks[own], self.alerting[own] = (
-            [status] * width,
-            [np.nan] * width,
-            [False] * width,
-        )
-
 
 class Publisher:
     def __init__(self, models: ClaimsModels, shadow: bool) -> None:
-        self._models, self._shadow = models, shadow
-        risk = models.risk
-        self._targets = list(risk.targets) if risk else []
-        self._thresholds = np.array(risk.thresholds if risk else (), np.float64)
-        self._rule = AlertRule(
-            self._targets, self._thresholds.tolist(), risk.clear_thresholds if risk else ()
-        )
+        self._models, self._shadow, self._targets = models, shadow, models.targets
+        levels = (models.risk.thresholds, models.risk.clear_thresholds) if models.risk else ((), ())
+        self._rule = AlertRule(self._targets, *levels)
 
     def publish(
         self, batch: Batch[Any], slots: Sequence[int], due: Due, patients: Patients, revised: Revisions
@@ -80,12 +66,18 @@ class Publisher:
         patient_ids = [event.patient_id for event in batch.events]
         heads = headings(batch.source, patient_ids, batch.sequences, rows.as_of.tolist())
 
-        cells = self._score(rows, patients.lend_caches(slots), outcome)
-        for row in due.incomplete_rows:
-            cells.put(row, "incomplete")
+        statuses, risks = self._score(rows, patients.lend_caches(slots), outcome)
+        if due.incomplete_rows:
+            statuses[due.incomplete_rows], risks[due.incomplete_rows] = "incomplete", np.nan
+        is_open = np.zeros(risks.shape, np.bool_) if self._shadow else patients.open_alerts(slots)
+        flips = self._rule.may_flip(is_open, risks)
+        alerting = flips if self._shadow else is_open
+        cells = _Cells(
+            len(self._targets), statuses.ravel().tolist(), risks.ravel().tolist(), alerting.ravel().tolist()
+        )
         if not self._shadow:
             risks_before = self._risks_before(due, revised)
-            for row in _rows_to_review(slots, patients, cells, due):
+            for row in _rows_to_review(slots, patients, [*flips.nonzero()[0].tolist(), *due.former_models]):
                 standing, today = patients.standing(slots[row]), batch.timestamps[row] // MILLISECONDS_A_DAY
                 if row in risks_before:
                     lot = int.from_bytes(patients.keys[slots[row]])
@@ -112,8 +104,8 @@ class Publisher:
     def withdraw(self, source: str, patient_id: str, sequence: int, standing: Standing) -> Outcome:
         """Overwrite all that consumers hold of an erased patient."""
         models, outcome = self._models, Outcome()
-        heads, cells = headings(source, [patient_id], [sequence], [NO_DAY]), _Cells(len(self._targets))
-        cells.put(0, "erased")
+        heads, width = headings(source, [patient_id], [sequence], [NO_DAY]), len(self._targets)
+        cells = _Cells(width, ["erased"] * width, [np.nan] * width, [False] * width)
         if not self._shadow:
             for flip in self._rule.review(standing, cells.statuses, cells.risks, 0):
                 self._announce(heads[0], standing.risk_tag, flip, [str(flip.cleared_because)], outcome)
@@ -124,17 +116,15 @@ class Publisher:
             outcome.messages[topics.COST_FORECASTS] = forecasts
         return outcome
 
-    def _score(self, rows: Rows, caches: Caches | None, outcome: Outcome) -> _Cells:
+    def _score(
+        self, rows: Rows, caches: Caches | None, outcome: Outcome
+    ) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        """The names of the statuses, and the risks, as rows by targets."""
         if self._models.risk is None:
-            return _Cells(0)
+            return np.empty((len(rows.as_of), 0), object), np.empty((len(rows.as_of), 0))
         scores = self._models.risk.score(*rows, caches)
         _measure(scores, outcome)
-        risks = np.where(scores.status == SCORED, scores.risk, np.nan)
-        high = (risks >= self._thresholds).ravel()
-        statuses = _STATUS_NAMES.take(scores.status.ravel()).tolist()
-        return _Cells(
-            len(self._targets), statuses, risks.ravel().tolist(), high.tolist(), high.nonzero()[0].tolist()
-        )
+        return _STATUS_NAMES.take(scores.status), np.where(scores.status == SCORED, scores.risk, np.nan)
 
     def _score_messages(self, heads: Sequence[Heading], cells: _Cells) -> list[Message]:
         label = self._models.risk_label
@@ -145,8 +135,8 @@ class Publisher:
         if not due.former_models:
             return {}
         starts = revised.events[revisions.BEFORE].take([due.events[row] for row in due.former_models])
-        cells = self._score(read_ledgers(revised.buffer, starts, self._models.memo_size), None, Outcome())
-        return {row: cells.risks[cells.of(at)] for at, row in enumerate(due.former_models)}
+        _, risks = self._score(read_ledgers(revised.buffer, starts, self._models.memo_size), None, Outcome())
+        return dict(zip(due.former_models, risks.tolist(), strict=True))
 
     def _reasons(self, rows: Rows, row: int, flip: Flip) -> list[str]:
         if flip.cleared_because:
@@ -163,11 +153,10 @@ class Publisher:
         outcome.counts["alerts_cleared" if flip.cleared_because else "alerts_raised"] += 1
 
 
-def _rows_to_review(slots: Sequence[int], patients: Patients, cells: _Cells, due: Due) -> list[int]:
+def _rows_to_review(slots: Sequence[int], patients: Patients, doubtful_rows: list[int]) -> list[int]:
+    """Every row of a patient whose alerts may change, or whose open ones `open_alerts` left out."""
     watched = {slot for slot, standing in patients.standings.items() if standing.alerts or standing.holds}
-    watched.update(
-        [slots[row] for row in due.former_models], [slots[cell // cells.width] for cell in cells.high]
-    )
+    watched.update([slots[row] for row in doubtful_rows])
     return [row for row, slot in enumerate(slots) if slot in watched] if watched else []
 
 

@@ -1,11 +1,12 @@
 """What consumers have been told about a patient, and what they are still owed.
 
-It is stored around the ledger: in the stamp before it, and in a trailer of the risk model's cache and then
-JSON notes. Most patients have the live models' plain stamp, and the step builds no `Standing` for them.
+It is stored around the ledger: in the stamp before it, and in a trailer of JSON notes and then the risk
+model's cache. Most patients are up to date, and the step builds no `Standing` unless an alert flips.
 """
 
 import struct
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Final
 
 import orjson
@@ -18,15 +19,26 @@ from core.events import Claim, Rescore
 
 NO_MODEL: Final = bytes(6)
 _STAMP = struct.Struct("<cB6s6sI")
-_BEHIND, _HAS_NOTES = 1, 2
+_BEHIND, _HAS_ALERTS, _HAS_HOLDS_OR_FAILURES = 1, 2, 4
 
 
 def model_tag(version: str | None) -> bytes:
     return bytes.fromhex(version.partition("-")[2]) if version else NO_MODEL
 
 
-def plain_stamp(risk_tag: bytes, cost_tag: bytes, cache_size: int) -> bytes:
-    return _STAMP.pack(FORMAT, 0, risk_tag, cost_tag, cache_size)
+def up_to_date_stamp(risk_tag: bytes, cost_tag: bytes, cache_size: int, *, alerting: bool) -> bytes:
+    return _STAMP.pack(FORMAT, _HAS_ALERTS * alerting, risk_tag, cost_tag, cache_size)
+
+
+def notes_of(value: bytes, cache_size: int) -> bytes:
+    return value[ledger_size(value) : len(value) - cache_size]
+
+
+@lru_cache(maxsize=4_096)
+def open_alerts(notes: bytes, targets: tuple[str, ...]) -> bytes:
+    """A byte for each target, which is one if its alert is open."""
+    alerts = orjson.loads(notes)[0] if notes else ()
+    return bytes(target in alerts for target in targets)
 
 
 def require_format(value: bytes) -> None:
@@ -54,18 +66,17 @@ class Standing:
     def of(cls, value: bytes) -> "Standing":
         require_format(value)
         _, flags, risk_tag, cost_tag, cache_size = _STAMP.unpack_from(value)
-        trailer = value[ledger_size(value) :]
-        notes = orjson.loads(trailer[cache_size:]) if flags & _HAS_NOTES else ()
-        return cls(risk_tag, cost_tag, trailer[:cache_size], bool(flags & _BEHIND), *notes)
+        notes = orjson.loads(notes_of(value, cache_size)) if flags & ~_BEHIND else ()
+        return cls(risk_tag, cost_tag, value[len(value) - cache_size :], bool(flags & _BEHIND), *notes)
 
     def wrap(self, ledger: bytes) -> bytes:
         """The value to store, given a ledger without a trailer."""
         flags, notes = _BEHIND * self.behind, b""
         if self.alerts or self.holds or self.failures:
-            flags |= _HAS_NOTES
+            flags |= _HAS_HOLDS_OR_FAILURES if self.holds or self.failures else _HAS_ALERTS
             notes = orjson.dumps((self.alerts, self.holds, self.failures), option=orjson.OPT_SORT_KEYS)
         stamp = _STAMP.pack(FORMAT, flags, self.risk_tag, self.cost_tag, len(self.cache))
-        return b"".join((stamp, ledger[STAMP_BYTES:], self.cache, notes))
+        return b"".join((stamp, ledger[STAMP_BYTES:], notes, self.cache))
 
     def fail(self, event: Change) -> None:
         subject, rank = _subject(event)
