@@ -17,7 +17,10 @@ Record = TypeVar("Record", Claim, Member)
 
 
 def from_scratch(events: Iterable[object]) -> tuple[Population, NDArray[np.int32]]:
-    """Each patient's final history and `as_of` day. The events must be ones that the stream accepts."""
+    """Each patient's final history and `as_of` day. The events must be ones that the stream accepts.
+
+    Unlike the stream it keeps received days, and a model leaves out claims received after `as_of`.
+    """
     members: dict[str, Member] = {}
     claims: dict[str, dict[str, Claim]] = defaultdict(dict)
     rescored: dict[str, int] = defaultdict(lambda: NO_DAY)
