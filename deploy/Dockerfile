@@ -15,7 +15,7 @@ RUN uv sync --frozen --no-dev --no-install-project
 COPY core core
 COPY streams streams
 RUN uv sync --frozen --no-dev --no-editable
-# The demo runs every agent, so it compiles each kernel that a worker needs.
+# The demo runs every agent, so it compiles the kernels that a worker starts with.
 RUN NUMBA_CACHE_DIR=/opt/chartstream/kernels chartstream demo --seconds 5 \
     && chmod -R a+rX /opt/chartstream
 
