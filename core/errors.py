@@ -19,4 +19,10 @@ def describe_crash(error: BaseException) -> str:
     """An unexpected error's type and place. Its message is left out, since it may quote a record."""
     frames = traceback.extract_tb(error.__traceback__)
     places = " < ".join(f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in frames[:-6:-1])
-    return f"{type(error).__name__} at {places}"
+    # Such a message names only modules and libraries, and says what to install.
+    kind = f"{type(error).__name__} ({error})" if _is_missing_library(error) else type(error).__name__
+    return f"{kind} at {places}"
+
+
+def _is_missing_library(error: BaseException) -> bool:
+    return isinstance(error, ImportError) or (isinstance(error, OSError) and "libgomp" in str(error))
