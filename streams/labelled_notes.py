@@ -18,7 +18,7 @@ from core.notes.labels import SECTIONS_OF_TOPIC, TOPIC_OF_SECTION, Label
 
 TOPICSEG_NAMES = dict(zip("ABCDE", SECTIONS_OF_TOPIC, strict=True))
 _SUFFIXES = (".jsonl", ".ndjson", ".txt", ".tsv")
-_EXAMPLE = re.compile(r"\s*(\S+)\s+(\S.*)")
+_EXAMPLE = re.compile(r"\s*([^\s,;:]+)(?:\s*[,;:]\s*|\s+)(\S.*)")
 
 Numbered = Iterator[tuple[int, str]]
 

@@ -46,7 +46,9 @@ def notes_report(
     if figures and scores:
         sections = [
             Section("By source", [_score_table(scores)]),
-            Section("By label", [_f1_chart(score) for score in overall]),
+            Section(
+                "By label", [_f1_chart(score) for score in sorted(overall, key=lambda s: len(s["labels"]))]
+            ),
             Section(
                 "Mistakes", [_confusions(score) for score in overall if score["form"] == overall[-1]["form"]]
             ),

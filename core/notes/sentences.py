@@ -35,7 +35,7 @@ FIRST, STOP, BREAK, OPENING, SECTION, LABEL, LABEL_STOP = range(7)
 # OPENING. TITLE_LINE and FIELD look like headers but are not known ones; a HEADER is both.
 PLAIN, TITLE_LINE, FIELD, HEADER = range(4)
 
-_STOP, _COMMA, _COLON, _DASH, _BRACKET = (ord(mark) for mark in ".,:-)")
+_STOP, _COMMA, _COLON, _DASH, _OPEN, _BRACKET, _HASH = (ord(mark) for mark in ".,:-()#")
 LONGEST_LABEL = 14
 _LONGEST_SENTENCE = 120
 _NARROWEST_WRAP, _WIDEST_WRAP = 58, 132
@@ -94,7 +94,7 @@ def _read_opening(tokens: Tokens, first: int, headers: KeyTable, sentence: NDArr
                 section, known_label, known_stop, known_capitals = found, label, at, capitals
         elif words == 0:
             # "- Medications: continue" is an item of a plan, where "## Medications" is a header.
-            listed = listed or shape == NUMBER or (at == first + 1 and after == SPACED and key != ord("#"))
+            listed = listed or shape == NUMBER or (at == first + 1 and after == SPACED and key != _HASH)
         elif shape == NUMBER:
             label = mix(label, key)
         elif key == _COLON or (key == _DASH and after != JOINED and label == known_label):
@@ -156,7 +156,7 @@ def _follows_full_stop(tokens: Tokens, first: int, at: int, roles: KeyTable) -> 
         return bool(fresh and tokens[word, SHAPE] == UPPER)
     short = tokens[word, SHAPE] >= LOWER and tokens[word, END] - tokens[word, START] <= 3
     if short or role == _ABBREVIATION or tokens[at - 1, KEY] == _COMMA:
-        return bool(fresh or (tokens[at, SHAPE] == MARK and tokens[at, KEY] != ord("(")))
+        return bool(fresh or (tokens[at, SHAPE] == MARK and tokens[at, KEY] != _OPEN))
     return True
 
 
@@ -172,7 +172,8 @@ def _is_wrapped(tokens: Tokens, line_start: int, at: int) -> bool:
 
 @kernel
 def _split(tokens: Tokens, headers: KeyTable, roles: KeyTable, sentences: Sentences) -> int:
-    count = line_start = first = label_stop = 0
+    # Not a literal 0, for which numba would compile each callee a second time.
+    count = line_start = first = label_stop = int(np.int64(0))
     for at in range(len(tokens)):
         gap, shape = tokens[at, GAP], tokens[at, SHAPE]
         if gap == JOINED:

@@ -1,8 +1,11 @@
 import json
+import re
+from pathlib import Path
 
 from click.testing import CliRunner
 
 from core.events import MAX_NOTE_CHARACTERS, Note
+from core.notes.outputs import NoteSegments
 from core.notes.step import NotesStep
 from core.notes.validation import hold_out
 from streams.cli.main import cli
@@ -91,3 +94,16 @@ def test_the_starter_trained_on_open_notes_alone_and_serves_others(shared_data, 
     measured = figures(report)
     assert measured["topic_as_written_accuracy"] > 0.93
     assert measured["topic_flat_accuracy"] > 0.75
+
+
+def test_the_manuals_examples_work(tmp_path, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "notes.md").read_text()
+    message, labelled = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
+    assert NoteSegments.model_validate_json(message).topic == "Medications"
+    (tmp_path / "notes.jsonl").write_text(labelled)
+    assert [p.label.topic for p in read_labelled([tmp_path])[0].passages if p.label] == [
+        "Medications",
+        "PhysicalExam",
+    ]
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    assert "===== PhysicalExam =====" in capsys.readouterr().out

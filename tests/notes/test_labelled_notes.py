@@ -44,6 +44,7 @@ def test_json_lines_give_passages_in_order_with_the_gaps_unlabelled(tmp_path):
         "\ufeffX one\r\n\r\nX two, too",
         "X\tone\n  x   two, too  \n",
         "X one\rX two, too",
+        "X,one\nX; two, too",
     ],
 )
 def test_lines_as_people_save_them(tmp_path, content):
