@@ -178,8 +178,9 @@ Event = FeedEvent | Control
 
 def routing_key(event: FeedEvent) -> str:
     """The Kafka key that puts all events about one thing on one partition."""
-    if isinstance(event, Visit):
+    # Not isinstance, which is several times slower on pydantic's classes.
+    if event.type == "visit":
         return f"{event.setting}:{event.txn}"
-    if isinstance(event, Note):
+    if event.type == "note":
         return event.note_id
     return event.patient_id

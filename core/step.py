@@ -48,8 +48,8 @@ class Outcome:
     """What a step wants published and counted.
 
     `refused` maps the sequence of each event that must become a dead letter to `field: cause`, with no
-    patient data; such an event changes no state. `counts` and `histograms` feed metrics, so their names
-    come from code or a model, never from an event.
+    patient data; a refused event changes no state, though a raw message's sound records still count.
+    `counts` and `histograms` feed metrics, so their names come from code or a model, never from an event.
     """
 
     messages: dict[str, list[Message]] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Finds the event that makes a step fail, so that its neighbours are still served."""
 
+from operator import itemgetter
 from typing import Any
 
 from core.errors import UserError, describe_crash
@@ -37,7 +38,7 @@ def _run_whole(step: Step[Any], batch: Batch[Any], states: States) -> Outcome:
     trial = states.scratch()
     outcome = step(batch, trial)
     for messages in outcome.messages.values():
-        if messages and max([len(value) for _, value in messages]) > MAX_MESSAGE_BYTES:
+        if messages and max(map(len, map(itemgetter(1), messages))) > MAX_MESSAGE_BYTES:
             raise OutputTooLarge
     states.put_many(trial.writes)
     return outcome
