@@ -45,10 +45,16 @@ def parse_event(line: bytes) -> Parsed:
         return "event: nested too deeply"
 
 
-def topic_of_invalid(line: bytes) -> str:
-    """Where a line that is no event was most likely meant to go."""
+def route_invalid(line: bytes) -> tuple[str, bytes]:
+    """The topic that a line which is no event was most likely meant for, and the line.
+
+    A type that was inferred is put in, so that the dead letter names the real fault.
+    """
     fields = _object(line)
-    return topics.INPUT_OF_EVENT.get(str(fields.get("type") or _type_of(fields)), topics.CLAIMS)
+    kind = fields.get("type") or _type_of(fields)
+    if kind and "type" not in fields:
+        line = f'{{"type":"{kind}",'.encode() + line.partition(b"{")[2]
+    return topics.INPUT_OF_EVENT.get(str(kind), topics.CLAIMS), line
 
 
 def why_unusable(event: FeedEvent, last_day: dt.date) -> str | None:

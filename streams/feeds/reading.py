@@ -14,7 +14,7 @@ from core import topics
 from core.decoding import event_adapter
 from core.errors import UserError
 from core.events import Claim, Erase, FeedEvent, Member, routing_key
-from core.feeds.event_lines import topic_of_invalid
+from core.feeds.event_lines import route_invalid
 from core.feeds.records import ReadOptions
 from core.feeds.tables.chunk import Batch
 from core.feeds.tables.events import claim_frame, event_bytes, event_keys, member_frame
@@ -56,7 +56,7 @@ def read_messages(
 ) -> Iterator[Messages]:
     """Chunks to publish in the order given. A file that cannot be read is refused, and the rest go on.
 
-    With `pass_invalid`, a refused line of JSON is also yielded as it is, with no key.
+    With `pass_invalid`, a refused line of JSON is also yielded, with no key, for its dead letter.
     """
     topic, size = topics.CLAIMS, 0
     keys: list[bytes | None] = []
@@ -68,7 +68,7 @@ def read_messages(
         elif isinstance(item, Invalid):
             if not pass_invalid:
                 continue
-            wanted, key, value = topic_of_invalid(item.message), None, item.message
+            (wanted, value), key = route_invalid(item.message), None
         else:
             # Batches come before all else, so nothing is waiting.
             yield from _messages_of(item, options)

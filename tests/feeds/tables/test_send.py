@@ -135,6 +135,12 @@ def test_invalid_lines_can_pass_through_as_they_are(file):
     assert (totals.refused, str(totals.last_date)) == (3, "2024-01-05")
 
 
+def test_an_invalid_line_with_no_type_passes_through_with_the_type_it_shows(file):
+    path = file("notes.jsonl", '{"note_id":"","text":"x"}')
+    [chunk] = read_messages([path], ReadOptions(), Totals(), pass_invalid=True)
+    assert (chunk.topic, chunk.values) == ("notes", [b'{"type":"note","note_id":"","text":"x"}'])
+
+
 def test_an_array_of_events_and_notes_with_no_type(read):
     reading = read({"a.json": f'[\n{CLAIM},\n{{"note_id": 1, "text": "Cough."}}, {{"text": "Rash."}}]'})
     assert [event["type"] for event in reading.events] == ["claim", "note", "note"]
