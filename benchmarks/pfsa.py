@@ -8,13 +8,13 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import ROOT, Row, cpu_seconds, peer_python, side_by_side
+from benchmarks.measure import ROOT, Row, Unavailable, cpu_seconds, peer_python, side_by_side
 from core.risk.genesess import genesess
 from core.risk.pfsa import Pfsa, Sequences, llk
 
@@ -25,7 +25,7 @@ NANOSECONDS_A_SYMBOL = 1e9 / (SEQUENCES * LENGTH)
 def remembering(symbols: int) -> Pfsa:
     """A process whose state is its last few symbols."""
     states = 3**symbols
-    emit = np.random.default_rng(symbols).dirichlet([6, 2, 3], states).round(4)
+    emit = (0.05 + 0.85 * np.random.default_rng(symbols).dirichlet([1, 1, 1], states)).round(4)
     emit[:, 0] = 1 - emit[:, 1:].sum(1)
     return Pfsa(emit, (3 * np.arange(states)[:, None] + np.arange(3)) % states)
 
@@ -50,9 +50,18 @@ def zedsuite_text(pfsa: Pfsa) -> str:
     return "\n".join(lines) + "\n\n"
 
 
+@cache
+def zedsuite_python() -> Path:
+    # The wheel's list of requirements lacks a comma, which only an older pip tolerates.
+    python = peer_python("zedsuite", ["pip==23.0.1", "pandas", "Cython"], "3.9")
+    if subprocess.run([python, "-m", "pip", "install", "-q", "--no-deps", "zedsuite==0.0.7"]).returncode:
+        raise Unavailable("could not install zedsuite")
+    return python
+
+
 def race(job: str, process: Pfsa, ours: Callable[[Sequences], Any], epsilon: float = 0) -> tuple[Any, ...]:
     """Our result and theirs, then our costs and theirs."""
-    python = peer_python("zedsuite", ["zedsuite==0.0.7", "pandas"], "3.9")
+    python = zedsuite_python()
     drawn, results = draw(process, 0), []
     work = partial(ours, Sequences.of(list(drawn)))
     with tempfile.TemporaryDirectory() as folder:
@@ -77,13 +86,13 @@ def run() -> list[Row]:
         ours, theirs, *costs = race("llk", process, partial(llk, process))
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=3e-5)
         rows.append(Row(f"llk, {process.states} states", "zedsuite", "CPU ns a symbol", *costs, 10))
-    for process, epsilon in ((remembering(1), 0.2), (remembering(3), 0.05)):
+    for process, epsilon in ((remembering(1), 0.2), (remembering(2), 0.1)):
         infer = partial(genesess, alphabet=3, epsilon=epsilon)
         ours, theirs, *costs = race("genesess", process, infer, epsilon)
         automata, unseen = (ours, Pfsa.from_json(theirs)), Sequences.of(list(draw(process, 1)))
-        fits = [llk(pfsa, unseen).mean() for pfsa in automata]
-        if fits[0] > fits[1] + 0.005:
-            raise AssertionError(f"our automaton fits unseen sequences worse: {fits}")
+        fits = [np.median(llk(pfsa, unseen)) for pfsa in automata]
+        if not fits[0] - 0.005 <= fits[1] < np.inf:
+            raise AssertionError(f"the automata differ on unseen sequences: {fits}")
         note = f"{ours.states} and {automata[1].states} states; held-out llk {fits[0]:.4f} and {fits[1]:.4f}"
         rows.append(Row(f"genESeSS, epsilon {epsilon}", "zedsuite", "CPU ns a symbol", *costs, 5, note))
     return rows

@@ -75,7 +75,16 @@ def add_defects(
     first = _first_result(groups, window) + 2 * groups * target
     scratch = np.empty(window, np.uint8)
     _run(
-        reruns, encoded.sex, rows, groups, target, first, *automata, scratch, Paths.empty(), encoded.features
+        reruns,
+        encoded.sex,
+        rows,
+        groups,
+        target,
+        first,
+        *automata,
+        scratch,
+        Paths.for_bank(automata.bank),
+        encoded.features,
     )
 
 

@@ -8,14 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.kernel import kernel
-from core.risk.pfsa import MAX_STATES, Pfsa, Sequences
+from core.risk.pfsa import Pfsa, Sequences
 
 _FEWEST_OCCURRENCES = 20
 _PSEUDOCOUNT = 0.5
 
 
-def genesess(sequences: Sequences, alphabet: int, epsilon: float, max_states: int = MAX_STATES) -> Pfsa:
-    """Words whose next-symbol distributions are nearer than `epsilon` become one state."""
+def genesess(sequences: Sequences, alphabet: int, epsilon: float, max_states: int = 64) -> Pfsa:
+    """Words whose next-symbol distributions are nearer than `epsilon` become one state.
+
+    `max_states` is at most 256.
+    """
     step = structure(sequences, alphabet, epsilon, max_states)
     return with_counts(step, symbol_counts(step, sequences)[0])
 

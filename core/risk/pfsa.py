@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from core.kernel import inline_kernel, kernel
 
-MAX_STATES: Final = 64
 MAX_GAP: Final = 15
 """A token is `gap * alphabet + symbol`: up to this many zeros, then one symbol. So a symbol is a token."""
 
@@ -81,8 +80,8 @@ class Paths(NamedTuple):
     weight: NDArray[np.float64]
 
     @classmethod
-    def empty(cls) -> "Paths":
-        return cls(np.empty(MAX_STATES, np.uint16), np.empty(MAX_STATES))
+    def for_bank(cls, bank: Bank) -> "Paths":
+        return cls(np.empty(len(bank.cost), np.uint16), np.empty(len(bank.cost)))
 
 
 @inline_kernel
@@ -167,8 +166,7 @@ def llk(pfsa: Pfsa, sequences: Sequences) -> NDArray[np.float64]:
     An impossible sequence gives infinity, and an empty one NaN.
     """
     sequences.require_alphabet(pfsa.emit.shape[1])
-    if pfsa.states > MAX_STATES:
-        raise ValueError(f"an automaton has at most {MAX_STATES} states")
+    bank = bank_of([pfsa])
     out = np.empty(len(sequences.starts) - 1)
-    _llks(bank_of([pfsa]), sequences.symbols, sequences.starts, Paths.empty(), out)
+    _llks(bank, sequences.symbols, sequences.starts, Paths.for_bank(bank), out)
     return out

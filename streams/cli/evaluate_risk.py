@@ -1,5 +1,6 @@
 """`chartstream evaluate risk`."""
 
+import datetime as dt
 from pathlib import Path
 
 import click
@@ -22,6 +23,12 @@ from streams.reports import report_option, write_report
     show_default="as in training",
     help="How late claims with no received date arrive.",
 )
+@click.option(
+    "--as-of",
+    type=click.DateTime(["%Y-%m-%d"]),
+    show_default="at claims and quiet weeks",
+    help="Score every patient once, on this day.",
+)
 @report_option
 @read_options
 def command(
@@ -29,10 +36,12 @@ def command(
     models: Path,
     version: str | None,
     lag_days: int | None,
+    as_of: dt.datetime | None,
     report_path: Path | None,
     reading: ReadOptions,
 ) -> None:
     """Measure a saved risk model on other patients' claims."""
+    from core.claims.days import day_of
     from core.risk.report.assembly import risk_report
     from core.risk.training.evaluation import evaluate_risk
     from core.risk.training.train import fingerprint
@@ -45,7 +54,8 @@ def command(
         raise click.BadParameter("that is not a risk model", param_hint="--version")
     lag_days = files.card["lag_days"] if lag_days is None else lag_days
     population = load_population(paths, reading)
-    evidence = evaluate_risk(files, population.histories, lag_days, progress)
+    day = day_of(as_of.date()) if as_of else None
+    evidence = evaluate_risk(files, population.histories, lag_days, progress, day)
     warnings = []
     if fingerprint(population.histories) == files.card["fingerprint"]:
         warnings.append("These are the patients that the model learnt from, so every figure is too good.")

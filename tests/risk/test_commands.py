@@ -38,7 +38,17 @@ def test_train_and_evaluate_with_the_users_own_target_and_groups(claims, tmp_pat
         assert part in page
     assert "0 <b>" not in page
 
-    evaluated = chartstream("evaluate", "risk", claims, "--models", models, "--report", tmp_path / "e.html")
+    evaluated = chartstream(
+        "evaluate",
+        "risk",
+        claims,
+        "--models",
+        models,
+        "--as-of",
+        "2023-12-31",
+        "--report",
+        tmp_path / "e.html",
+    )
     assert "the patients that the model learnt from" in evaluated.output
     assert json.loads((tmp_path / "e.json").read_text())["figures"]["pressure.auc"]["value"] > 0.7
 
@@ -58,3 +68,13 @@ def test_a_refusal_saves_no_model(claims, tmp_path, options, cause):
     assert result.exit_code != 0
     assert cause in result.output.splitlines()[-1]
     assert not list(tmp_path.iterdir())
+
+
+def test_claims_with_no_member_file_train_a_model_that_needs_no_age(claims, tmp_path):
+    options = ["--target", "hypertension", "--trees", 10, "--models", tmp_path]
+    assert (
+        chartstream("train", "risk", claims / "claims.csv", "--system", "icd-10-cm", *options).exit_code == 0
+    )
+    figures = json.loads(next(tmp_path.glob("reports/*.json")).read_text())["figures"]
+    assert figures["hypertension.age_and_sex_auc"]["value"] == 0.5
+    assert figures["hypertension.auc"]["value"] > 0.65

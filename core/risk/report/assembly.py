@@ -6,12 +6,11 @@ from typing import Any
 from core.model_files import ModelFiles
 from core.report import Report, Section, Text, Verdict
 from core.report.description import Block
-from core.risk.columns import count_name
 from core.risk.model import RiskModel
 from core.risk.report.decisions import alert_figure, calibration_chart, net_benefit_chart, threshold_table
 from core.risk.report.discrimination import Discrimination
 from core.risk.report.subgroups import cohort_table, lead_time_table, subgroup_table
-from core.risk.report.workings import automata_blocks, importance_chart
+from core.risk.report.workings import workings
 from core.risk.training.evidence import Evidence
 
 _WORST_FIRST = ("bad", "caution", "good")
@@ -32,9 +31,6 @@ def risk_report(
 ) -> Report:
     """`warnings` are about the data as a whole, and keep the verdict from being good."""
     encoder, card = RiskModel(files).encoder, files.card
-    words = {count_name(name): f"Claims with {name}" for name in encoder.category_names} | dict(
-        encoder.descriptions
-    )
     verdicts, figures, sections = [], [], []
     for each in evidence:
         name, discrimination = each.target.name, Discrimination(each)
@@ -45,12 +41,11 @@ def risk_report(
             continue
         figures.append(alert_figure(each))
         decisions: list[Block] = [calibration_chart(each), net_benefit_chart(each), threshold_table(each)]
-        workings = [importance_chart(each, words), *automata_blocks(each, list(encoder.groups))]
         sections += [
             Section(f"{name}: accuracy", discrimination.blocks()),
             Section(f"{name}: alerts", decisions),
             Section(f"{name}: patients", [cohort_table(each), subgroup_table(each), lead_time_table(each)]),
-            Section(f"{name}: workings", workings),
+            Section(f"{name}: workings", workings(each, encoder)),
         ]
     arrival = "A claim counts from its received date. One without that counts from " + (
         f"{lag_days} days after its service."

@@ -32,8 +32,8 @@ def cohort_table(evidence: Evidence) -> Table:
         ["Step", "Patients", "Patients left out", "Moments", "Moments left out"],
         rows,
         f"A case has a first code ({codes}) within {target.horizon_weeks} weeks after the moment. That is "
-        "the first on record, which may be long after the onset. Moments are drawn at claims and at quiet "
-        "weeks, whatever the outcome.",
+        "the first on record, which may be long after the onset. A moment is a day on which a patient is "
+        "scored, chosen whatever the outcome.",
     )
 
 

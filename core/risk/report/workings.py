@@ -1,10 +1,11 @@
 """What the model looks at: its features and its automata."""
 
-from collections.abc import Mapping
-
+from core.icd.catalogue import published
+from core.icd.codes import WHO
 from core.report import Bar, BarChart, StateDiagram, Table, Transition
 from core.report.description import Block
-from core.risk.columns import group_title
+from core.risk.columns import count_name, group_title
+from core.risk.encoder import Encoder
 from core.risk.pfsa import Pfsa
 from core.risk.training.evidence import Evidence
 
@@ -12,17 +13,36 @@ _FEATURES_SHOWN = 15
 _SIDES = ("controls", "cases")
 
 
-def importance_chart(evidence: Evidence, words: Mapping[str, str]) -> BarChart:
+def workings(evidence: Evidence, encoder: Encoder) -> list[Block]:
+    *pair, state_counts = _automata_blocks(evidence, list(encoder.groups))
+    return [*pair, _importance_chart(evidence, encoder), state_counts]
+
+
+def _importance_chart(evidence: Evidence, encoder: Encoder) -> BarChart:
+    words = dict(encoder.descriptions)
+    categories = {count_name(name): position for position, name in enumerate(encoder.category_names)}
     ranked = sorted(evidence.importances.items(), key=lambda pair: -pair[1])[:_FEATURES_SHOWN]
     return BarChart(
         "What moves the score most",
-        [Bar(words[name], spread) for name, spread in ranked],
+        [
+            Bar(_category_words(encoder, categories[name]) if name in categories else words[name], spread)
+            for name, spread in ranked
+        ],
         "{:.2f}",
         "The standard deviation, over training patients, of what each feature adds to the log-odds.",
     )
 
 
-def automata_blocks(evidence: Evidence, groups: list[str]) -> list[Block]:
+def _category_words(encoder: Encoder, position: int) -> str:
+    """With its title, or its groups where there is none."""
+    name, table = encoder.category_names[position], encoder.table
+    title = published(WHO).title(name.split()[-1]) if name.startswith("ICD-10") else ""
+    mask = int(table.groups[table.category == position][0])
+    groups = ", ".join(group_title(group) for bit, group in enumerate(encoder.groups) if mask >> bit & 1)
+    return f"{name}: {title or groups or 'in no group'}"
+
+
+def _automata_blocks(evidence: Evidence, groups: list[str]) -> list[Block]:
     strata = evidence.predictor.strata
     names = ["all"] if len(strata) == 1 else ["female", "male", "unknown sex"][: len(strata)]
     rows = [

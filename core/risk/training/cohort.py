@@ -136,9 +136,17 @@ def open_scope(encoder: Encoder) -> Scope:
 
 
 def select_cohort(
-    histories: Histories, encoder: Encoder, scope: Scope, target: int, random: np.random.Generator
+    histories: Histories,
+    encoder: Encoder,
+    scope: Scope,
+    target: int,
+    random: np.random.Generator,
+    day: int | None = None,
 ) -> Cohort:
-    """Raises UserError if the claims are too short for a history and a horizon."""
+    """With a `day`, that is everyone's one moment.
+
+    Raises UserError if the claims are too short for a history and a horizon.
+    """
     definition = encoder.targets[target]
     first_day, last_day = data_period(histories)
     first, last = first_day + 7 * (encoder.min_history_weeks - 1), last_day - definition.horizon_days
@@ -148,7 +156,12 @@ def select_cohort(
             f"short for {encoder.min_history_weeks} weeks of history and a horizon of "
             f"{definition.horizon_weeks}; give more data, or train with a shorter --horizon-weeks"
         )
-    patient, as_of = draw_moments(histories, first, last, random)
+    if day is None:
+        patient, as_of = draw_moments(histories, first, last, random)
+    elif first <= day <= last:
+        patient, as_of = np.arange(histories.patients), np.full(histories.patients, day, np.int32)
+    else:
+        raise UserError(f"{definition.name}: --as-of must be from {date_of(first)} to {date_of(last)}")
     lead = first_diagnosis_days(histories, encoder, target)[patient] - as_of
     moments = Examples(patient, as_of, lead <= definition.horizon_days, lead)
 

@@ -16,9 +16,16 @@ from core.risk.training.replay import replay
 
 
 def evaluate_risk(
-    files: ModelFiles, histories: Histories, lag_days: int, progress: Callable[[str], None]
+    files: ModelFiles,
+    histories: Histories,
+    lag_days: int,
+    progress: Callable[[str], None],
+    day: int | None = None,
 ) -> list[Evidence]:
-    """Raises UserError if the data is too short for a horizon, or the model may score nobody in it."""
+    """On `day`, or else at moments drawn as in training.
+
+    Raises UserError if the data is too short for a horizon, or the model may score nobody in it.
+    """
     model = RiskModel(files)
     encoder, histories = model.encoder, as_observed(histories, lag_days)
     found = []
@@ -26,7 +33,7 @@ def evaluate_risk(
         name, predictor = model.targets[target], model.predictors[target]
         progress(f"{name}: scoring")
         random = np.random.default_rng(0)
-        cohort = select_cohort(histories, encoder, model.scope, target, random)
+        cohort = select_cohort(histories, encoder, model.scope, target, random, day)
         examples = at_most(cohort.examples, MOST_JUDGED, random)
         risks = {"model": model.score_rows(histories, examples.patient, examples.as_of).risk[:, target]}
         if len(examples.label) and f"baselines-{name}.json" in files.files:
