@@ -4,6 +4,7 @@ import datetime as dt
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from benchmarks.claims_stream.peer import SECRET
 from core.claims.step import ClaimsStep
 from core.decoding import event_adapter
 from core.erasure import Pseudonyms
+from core.model_files import ModelFiles
 from core.risk.targets import TARGETS
 from core.risk.training.one_target import Plan
 from core.risk.training.train import train_risk
@@ -29,13 +31,23 @@ _DIAGNOSES = {code for condition in CONDITIONS for code in condition.codes.split
 _FAR_AHEAD_MS = 2**47
 
 
-def train(folder: Path, targets: Sequence[str], patients: int, years: float) -> Path:
-    """A models folder. Age limits are lifted, so that every target is scored for everyone."""
+def _message(event: dict[str, Any]) -> bytes:
+    """A copy, since what orjson returns holds on to several kilobytes."""
+    return bytes(memoryview(orjson.dumps(event)))
+
+
+@cache
+def _trained(targets: tuple[str, ...], patients: int, years: float) -> ModelFiles:
+    """Age limits are lifted, so that every target is scored for everyone."""
     histories = Simulation(patients, Recipe(seed=1, years=years)).population.histories
     for_all_ages = [replace(TARGETS[name], min_age=None, max_age=None) for name in targets]
-    files = train_risk(histories, for_all_ages, Plan(trees=TREES, simulated=True, quick=True)).files
+    return train_risk(histories, for_all_ages, Plan(trees=TREES, simulated=True, quick=True)).files
+
+
+def train(folder: Path, targets: Sequence[str], patients: int, years: float) -> Path:
+    """A new models folder inside `folder`."""
     models = Path(tempfile.mkdtemp(dir=folder, prefix="models-"))
-    ModelFolder(models).save(files)
+    ModelFolder(models).save(_trained(tuple(targets), patients, years))
     return models
 
 
@@ -47,7 +59,7 @@ def train_one_target(folder: Path) -> Path:
 class Feed:
     """Events that make the patients' states, then a year of (key, claim), 70% of them late.
 
-    Nobody is diagnosed, dies or loses coverage, and no claim is a repeat, since each would spare work.
+    Nobody is diagnosed, grows too old, dies or loses coverage, and no claim is a repeat, since each would spare work.
     """
 
     history: list[bytes]
@@ -57,19 +69,23 @@ class Feed:
     def simulate(cls, patients: int, years: float) -> "Feed":
         simulation = Simulation(patients, Recipe(seed=2, years=years + 1, children=0))
         start = _FEED_STARTS.isoformat()
-        alive = {"death_date": None, "coverage": [{"start": _FEED_STARTS - dt.timedelta(days=365 * years)}]}
-        history = [orjson.dumps(member | alive) for member in simulation.member_events()]
+        length, history = dt.timedelta(days=365 * years), []
+        for member in simulation.member_events():
+            # Ages stay among those that the model knows, however long the history is.
+            born = dt.date.fromisoformat(member["birth_date"]) + length
+            alive = {"birth_date": born, "death_date": None, "coverage": [{"start": _FEED_STARTS - length}]}
+            history.append(_message(member | alive))
         claims, versions = [], dict[str, int]()
         for claim in simulation.claim_events():
             if versions.get(claim["claim_id"], 0) < claim["version"]:
                 versions[claim["claim_id"]] = claim["version"]
                 claim["codes"] = [code for code in claim["codes"] if code not in _DIAGNOSES]
                 if claim.pop("received_date") > start:
-                    claims.append((claim["patient_id"].encode(), orjson.dumps(claim)))
+                    claims.append((claim["patient_id"].encode(), _message(claim)))
                 else:
-                    history.append(orjson.dumps(claim))
+                    history.append(_message(claim))
         rescores = ({"type": "rescore", "patient_id": id_, "as_of": start} for id_ in simulation.ids)
-        return cls([*history, *map(orjson.dumps, rescores)], claims)
+        return cls([*history, *map(_message, rescores)], claims)
 
 
 class Workload:
