@@ -60,8 +60,6 @@ def _read_note(file: BinaryIO, encoding: str) -> str:
         text = content.decode(encoding).removeprefix("\ufeff")
     except UnicodeError:
         raise UserError(f"the note is not {encoding} text: give its --encoding") from None
-    if "\0" in text:
-        raise UserError(f"the note is not {encoding} text: give its --encoding")
     if len(text) > MAX_NOTE_CHARACTERS:
         raise too_long
     return text
