@@ -61,6 +61,7 @@ class Examples:
     latest: list[tuple[int, bytes]]
     latest_reports: list[tuple[int, bytes]]
     tally: Counter[str]
+    fields: set[str]
 
     def __len__(self) -> int:
         return len(self.days)
@@ -132,10 +133,12 @@ def gather_examples(
     latest: list[tuple[int, int, VisitRecord]] = []
     latest_reports: list[tuple[int, int, VisitRecord]] = []
     tally: Counter[str] = Counter()
+    fields: set[str] = set()
     written = 0
     for chunk in chunks(visits, _CHUNK):
         encoded, sizes, chunk_labels = [], [], []
         for visit in chunk:
+            fields.update(visit.registration)
             recorded = [] if visit.is_void else list(visit.recorded())
             facts = facts_of(visit, ignored, read_sources) if recorded else []
             if not facts:
@@ -182,6 +185,7 @@ def gather_examples(
         _packed(latest),
         _packed(latest_reports),
         tally,
+        fields,
     )
 
 

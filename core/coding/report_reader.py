@@ -19,6 +19,7 @@ from core.coding.vocabulary import Vocabulary
 from core.trees import Forest
 
 _EXPECTED_CODES = 40
+_UNSCORED = -100.0
 FEATURES = (
     *MATCH_FEATURES,
     *("score", "share", "category_share", "chapter", "code_length", "best_in_category", "score_of_category"),
@@ -55,11 +56,11 @@ def candidates_of(
     columns = np.array([view.column.get(code, -1) for code in codes], np.int64)
     features = np.zeros((len(codes), len(FEATURES)))
     features[: len(named), : len(MATCH_FEATURES)] = matches.features[list(named.values())]
-    known = columns >= 0
-    score = np.where(known, scores[columns], -20)
+    known = np.array([column >= 0 and vocabulary.counts[column] > 0 for column in columns.tolist()], bool)
+    score = np.where(known, scores[columns], _UNSCORED)
     categories, category = np.unique([code[:3] for code in codes], return_inverse=True)
     fit = features[:, 0] + features[:, 1] / 100
-    best_fit, best_score = np.zeros(len(categories)), np.full(len(categories), -20.0)
+    best_fit, best_score = np.zeros(len(categories)), np.full(len(categories), _UNSCORED)
     np.maximum.at(best_fit, category, fit)
     np.maximum.at(best_score, category, score)
     taken = {code[:3] for code in recorded}

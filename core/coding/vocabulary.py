@@ -16,6 +16,7 @@ from core.icd.catalogue import lineage
 FEWEST_VISITS = 3
 """A feature seen on fewer visits is dropped: it teaches nothing, and might be someone's name."""
 MOST_FEATURES = 30_000
+_COUNT_OF_UNSEEN = 0.02
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Vocabulary:
 
     @cached_property
     def shares(self) -> Floats:
-        return np.array(np.divide(self.counts, self.visits + 1), np.float32)
+        return np.array(np.maximum(self.counts, _COUNT_OF_UNSEEN) / (self.visits + 1), np.float32)
 
     @cached_property
     def codes_a_visit(self) -> float:
@@ -78,6 +79,13 @@ class Vocabulary:
             names += [name for code in common for name in features_of((DIAGNOSIS, code), ())]
         features = list(dict.fromkeys(self.features + names))
         return Vocabulary(features, codes, [counts[code] for code in codes], self.visits + len(examples))
+
+    def without(self, lessons: Lessons) -> "Vocabulary":
+        """As if these visits had not been seen. Their codes keep their columns, with a count of 0."""
+        seen = np.bincount(lessons.labels(lessons.positions)[1], minlength=len(self.codes))
+        return Vocabulary(
+            self.features, self.codes, (self.counts - seen).tolist(), self.visits - len(lessons)
+        )
 
     def lessons(self, examples: Examples) -> Lessons:
         features = np.array([self.feature_numbers.get(name, -1) for name in examples.feature_names], np.int32)

@@ -132,6 +132,14 @@ def command(
     folder.save(model)
     held_out = model.card["held_out"]
     measured_on = f"{held_out['visits']:,} visits, held out of a trial model by {held_out['by']}"
+    # A misspelt name would let in the very column that was meant to stay out.
+    warnings = [
+        f"No visit has a column `{name}`: is it misspelt?" for name in model.card["columns_not_found"]
+    ]
     write_report(
-        coding_report(model.card, held_out, measured_on, []), model.version, "train", models, report_path
+        coding_report(model.card, held_out, measured_on, warnings),
+        model.version,
+        "train",
+        models,
+        report_path,
     )

@@ -59,7 +59,9 @@ def plant(cases: Sequence[Case], vocabulary: Vocabulary, random: np.random.Gener
         if drawn and drawn not in true:
             planted.append(Planted("frequency", visit, _swapped(case, rival, drawn), drawn, rival))
         siblings = {
-            code: n for n in vocabulary.siblings(rival) if (code := case.view.shown[n]) and code not in true
+            code: n
+            for n in vocabulary.siblings(rival)
+            if (code := case.view.shown[n]) and code not in true and vocabulary.counts[n]
         }
         counts = np.array([vocabulary.counts[n] for n in siblings.values()])
         for kind, weights in (

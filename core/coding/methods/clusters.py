@@ -62,7 +62,7 @@ def fit_clusters(course: Course) -> Arrays:
         starts, places = gather_runs(label_starts, owners_of(rows.visit_starts)[facts])
         pairs = nearest_centres(vectors, centres)[owners_of(starts)], labels[places]
         counts += sparse.csr_array((np.ones(len(places)), pairs), shape=counts.shape)
-        course.progress(done * _BATCH / len(course.lessons))
+        course.report(done * _BATCH / len(course.lessons))
     weights = modified_weights(counts)
     top_codes = np.zeros((len(centres), CODES_KEPT), np.int64)
     top_weights = np.zeros(top_codes.shape, np.float32)

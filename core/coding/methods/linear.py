@@ -81,7 +81,7 @@ def fit_linear(course: Course) -> Arrays:
                         matrix, truth, weights[number], intercepts[number : number + 1]
                     )
                 weights[number], intercepts[number] = model.coef_[0], model.intercept_[0]
-            course.progress(min((done + number / len(classes)) * _BATCH / max(len(lessons), _BATCH), 1))
+            course.report(min((done + number / len(classes)) * _BATCH / max(len(lessons), _BATCH), 1))
     return {
         "weights": np.ascontiguousarray(weights.T),
         "intercepts": intercepts,

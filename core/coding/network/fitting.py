@@ -7,11 +7,12 @@ import numpy as np
 from core.coding.methods.scorers import DEFAULT_METHOD
 from core.coding.network.code_parts import code_table
 from core.coding.network.learning import Recipe, Weights, fresh_weights, learn
+from core.coding.network.tallies import tally
 from core.coding.scorer import Arrays
 from core.coding.training.course import Course
 
 _VISITS_SHOWN = 680_000
-_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
+_FEWEST_EPOCHS, _MOST_EPOCHS = 1, 20
 _FEWEST_STEPS_AN_EPOCH = 16
 _SMALL = Recipe(
     hidden=128,
@@ -48,13 +49,15 @@ def fit_network(course: Course) -> Arrays:
         revised = random.permutation(course.revision)[: _REVISED_FOR_EACH_NEW * len(lessons)]
         lessons = lessons.only(np.concatenate([revised, lessons.positions, lessons.positions]))
     recipe = replace(recipe, batch=int(np.clip(len(lessons) // _FEWEST_STEPS_AN_EPOCH, 1, recipe.batch)))
-    learn(weights, lessons, table, recipe, random, course.progress)
+    learn(weights, lessons, table, recipe, random, course.report)
     return {
         "inputs": weights.inputs.astype(np.float16),
         "middle": weights.middle,
         "outputs": table.vectors(np.arange(len(vocabulary.codes)), weights.parts),
         "parts": weights.parts.astype(np.float16),
         "part_names": np.array(part_names),
+        "blend": np.array([1, 0, 0, 0], np.float32),
+        **tally(course),
     }
 
 

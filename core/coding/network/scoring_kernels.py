@@ -55,6 +55,28 @@ def round_rows(values: Array, floor: float, levels: int, gains: Array) -> None:
 
 
 @kernel
+def add_hints(
+    starts: Array,
+    features: Array,
+    hint_starts: Array,
+    codes: Array,
+    lifts: Array,
+    weight: float,
+    logits: Array,
+) -> None:
+    """Add to each code's score the best lift that any one of the visit's features gives it."""
+    best = np.zeros(logits.shape[1], np.float32)
+    for visit in range(len(logits)):
+        for place in range(starts[visit], starts[visit + 1]):
+            for hint in range(hint_starts[features[place]], hint_starts[features[place] + 1]):
+                best[codes[hint]] = max(best[codes[hint]], lifts[hint])
+        row = logits[visit]
+        for code in range(len(row)):
+            row[code] += np.float32(weight) * best[code]
+            best[code] = 0
+
+
+@kernel
 def finish(logits: Array, gains: Array, biases: Array) -> None:
     for visit in range(len(logits)):
         row, gain = logits[visit], gains[visit]

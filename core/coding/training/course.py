@@ -28,10 +28,13 @@ class Course:
     lessons: Lessons
     vocabulary: Vocabulary
     catalogue: Catalogue
-    progress: Callable[[float], None]
+    progress: Callable[[str], None]
     earlier: Earlier | None = None
     revision: Ints | None = None
     small: bool = False
+
+    def report(self, done: float) -> None:
+        self.progress(f"{done:.0%}")
 
     def renumbered(self, earlier_codes: Ints) -> Ints:
         """The earlier model's code numbers, in the new vocabulary."""

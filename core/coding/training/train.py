@@ -18,13 +18,14 @@ from core.coding.code_views import CodeViews
 from core.coding.coder import Coder
 from core.coding.evaluation.measure import Measurement
 from core.coding.examples import MOST_HELD_OUT, MOST_HELD_OUT_REPORTS, Examples, Spool, gather_examples
-from core.coding.findings import KNOWN_AFTERWARDS, NEVER_FEATURES, SOURCES
+from core.coding.findings import ITEM_COLUMNS, KNOWN_AFTERWARDS, NEVER_FEATURES, SOURCES
 from core.coding.methods.scorers import DEFAULT_METHOD, SCORERS, Clusters
 from core.coding.model import CodingModel, Head, Setup
 from core.coding.network.scoring import Network
 from core.coding.scorer import Frequencies, Scorer
 from core.coding.terms import Term, TermIndex, catalogue_terms, index_terms
 from core.coding.training import heads
+from core.coding.training.blending import fit_blend, use_blend
 from core.coding.training.code_set import choose_system, cut_of
 from core.coding.training.course import Course, Earlier
 from core.coding.visit_record import VisitRecord
@@ -81,39 +82,39 @@ def train(
     lessons = draft.vocabulary.lessons(examples)
     start = Earlier(earlier.scorer.arrays, earlier.vocabulary) if earlier else None
     course = Course(
-        setup.method, lessons, draft.vocabulary, draft.catalogue, lambda _: None, start, small=plan.small
+        setup.method, lessons, draft.vocabulary, draft.catalogue, progress, start, small=plan.small
     )
-
-    def fit(stage: str, positions: Any, **changes: Any) -> Scorer:
-        def report(done: float) -> None:
-            progress(f"{stage}: {done:.0%}")
-
-        return _fit(replace(course, lessons=lessons.only(positions), progress=report, **changes))
-
     crossed = len(examples) <= CROSS_VALIDATE_UP_TO
     held = dict(examples.latest) if crossed else _latest(examples)
     groups = [list(held)[n::_FOLDS] for n in range(_FOLDS)]
     if crossed:
-        trials = [
-            fit(f"fitting trial {n + 1}", np.setdiff1d(lessons.positions, group))
-            for n, group in enumerate(groups)
-        ]
-        scorer = fit("fitting on all visits", lessons.positions)
+        trials = [_trial(draft, course, group) for group in groups]
     else:
+        trials = [_trial(draft, course, list(held))] * _FOLDS
+        going_on = Earlier(trials[0].scorer.arrays, trials[0].vocabulary)
         rest = np.setdiff1d(lessons.positions, list(held))
-        trials = [fit("fitting on the earlier visits", rest)] * _FOLDS
-        going_on = Earlier(trials[0].arrays, draft.vocabulary)
-        scorer = fit("adding the latest visits", np.array(list(held)), earlier=going_on, revision=rest)
+        course = replace(course, lessons=lessons.only(np.array(list(held))), earlier=going_on, revision=rest)
+    scorer = _fit(course, "fitting the model")
 
     progress("calibrating on held-out visits")
     views = CodeViews(draft.vocabulary.codes, draft.catalogue, draft.setup.cut)
     folds = []
     for trial, group in zip(trials, groups, strict=True):
-        coder = Coder(replace(draft, scorer=trial), views)
-        unseen = [VisitRecord.unpack(held[position]) for position in group]
+        coder, unseen = Coder(trial, views), [VisitRecord.unpack(held[position]) for position in group]
         folds.append(heads.Fold(coder, unseen, [coder.case(visit) for visit in unseen]))
+    # A few new visits are too few to judge by, so an update with them keeps what was judged before.
+    kept = earlier if len(held) < _FEWEST_TO_REFIT_HEAD else None
+    if isinstance(scorer, Network) and setup.method == DEFAULT_METHOD:
+        blend = kept.scorer.arrays["blend"] if kept else fit_blend(folds)
+        use_blend(folds, blend)
+        scorer = scorer.blended(blend)
     random = np.random.default_rng(0)
-    head = _fit_head(folds, earlier.head if earlier else None, random)
+    if kept:
+        head = kept.head
+        for fold in folds:
+            fold.use(head)
+    else:
+        head = _fit_head(folds, earlier.head if earlier else None, random)
     progress("measuring on held-out visits")
     measurement = Measurement()
     for fold in folds:
@@ -171,7 +172,16 @@ def _latest(examples: Examples) -> dict[int, bytes]:
     return dict(examples.latest[-count:] + examples.latest_reports[-min(reports, MOST_HELD_OUT_REPORTS) :])
 
 
-def _fit(course: Course) -> Scorer:
+def _trial(draft: CodingModel, course: Course, held_out: Sequence[int]) -> CodingModel:
+    """A model that knows nothing of the held-out visits' codes, not even how common they are."""
+    lessons = course.lessons
+    vocabulary = draft.vocabulary.without(lessons.only(np.array(held_out)))
+    rest = lessons.only(np.setdiff1d(lessons.positions, held_out))
+    scorer = _fit(replace(course, lessons=rest, vocabulary=vocabulary), "fitting a trial model")
+    return replace(draft, vocabulary=vocabulary, scorer=scorer)
+
+
+def _fit(course: Course, stage: str) -> Scorer:
     kind = SCORERS[course.method]
     if kind is Network:
         from core.coding.network.fitting import fit_network as fit
@@ -180,15 +190,11 @@ def _fit(course: Course) -> Scorer:
     else:
         from core.coding.methods.linear import fit_linear as fit
     with threadpool_limits(1):
-        return kind(fit(course))
+        return kind(fit(replace(course, progress=lambda done: course.progress(f"{stage}: {done}"))))
 
 
 def _fit_head(folds: Sequence[heads.Fold], earlier: Head | None, random: np.random.Generator) -> Head:
     """Also gives each fold the head by which it is measured."""
-    if earlier and sum(len(fold.cases) for fold in folds) < _FEWEST_TO_REFIT_HEAD:
-        for fold in folds:
-            fold.use(earlier)
-        return earlier
     head = heads.calibrate(folds, random)
     kept = [earlier.reader if earlier else None] * (len(folds) + 1)
     readers = heads.fit_readers(folds, random) or kept
@@ -204,6 +210,7 @@ def _fit_head(folds: Sequence[heads.Fold], earlier: Head | None, random: np.rand
 def _card(model: CodingModel, examples: Examples, plan: Plan) -> dict[str, Any]:
     setup = model.setup
     window = [dt.date.fromordinal(day).isoformat() for day in (setup.first_day, setup.last_day) if day]
+    known = examples.fields.union(NEVER_FEATURES, KNOWN_AFTERWARDS, *ITEM_COLUMNS.values())
     return {
         "simulated": plan.simulated or bool(plan.earlier and plan.earlier.card["simulated"]),
         "method": setup.method,
@@ -212,6 +219,7 @@ def _card(model: CodingModel, examples: Examples, plan: Plan) -> dict[str, Any]:
         "codes_cut_to": setup.cut,
         "sources": setup.sources,
         "ignored": sorted({*setup.ignored} - NEVER_FEATURES),
+        "columns_not_found": sorted({*plan.ignore, *plan.keep} - known),
         "open_days": setup.open_days,
         "training_window": window,
         "visits": model.vocabulary.visits,
