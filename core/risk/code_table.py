@@ -29,7 +29,8 @@ class CodeTable(NamedTuple):
 
 def categories_of(codes: NDArray[np.int64]) -> NDArray[np.int64]:
     """Three-character categories. WHO's count as ICD-10-CM's, which nearly always mean the same."""
-    return (codes >> CATEGORY_SHIFT) - np.where(codes >> SYSTEM_SHIFT == _WHO, _CATEGORIES_A_SYSTEM, 0)
+    categories = codes >> CATEGORY_SHIFT
+    return np.where(codes >> SYSTEM_SHIFT == _WHO, categories - _CATEGORIES_A_SYSTEM, categories)
 
 
 def code_table(groups: Sequence[CodeSet], targets: Sequence[CodeSet], vocabulary: Sequence[int]) -> CodeTable:

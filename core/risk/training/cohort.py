@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.claims.days import NEVER, NO_DAY, date_of
+from core.claims.days import NEVER, NO_DAY
 from core.claims.histories import SEXES, Histories
 from core.claims.scorers import INSUFFICIENT_HISTORY, OUT_OF_SCOPE
 from core.errors import UserError
@@ -152,16 +152,19 @@ def select_cohort(
     first, last = first_day + 7 * (encoder.min_history_weeks - 1), last_day - definition.horizon_days
     if last < first:
         raise UserError(
-            f"{definition.name}: the claims run from {date_of(first_day)} to {date_of(last_day)}, too "
-            f"short for {encoder.min_history_weeks} weeks of history and a horizon of "
-            f"{definition.horizon_weeks}; give more data, or train with a shorter --horizon-weeks"
+            f"{definition.name}: the claims span {(last_day - first_day) // 7} weeks, too short for "
+            f"{encoder.min_history_weeks} weeks of history and a horizon of {definition.horizon_weeks}; "
+            "give more data, or train with a shorter --horizon-weeks"
         )
     if day is None:
         patient, as_of = draw_moments(histories, first, last, random)
     elif first <= day <= last:
         patient, as_of = np.arange(histories.patients), np.full(histories.patients, day, np.int32)
     else:
-        raise UserError(f"{definition.name}: --as-of must be from {date_of(first)} to {date_of(last)}")
+        raise UserError(
+            f"{definition.name}: --as-of needs {encoder.min_history_weeks} weeks of claims before it and "
+            f"{definition.horizon_weeks} after"
+        )
     lead = first_diagnosis_days(histories, encoder, target)[patient] - as_of
     moments = Examples(patient, as_of, lead <= definition.horizon_days, lead)
 
