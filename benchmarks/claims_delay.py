@@ -25,12 +25,13 @@ def run() -> list[Row]:
         worst = [_p99(each) for each in delays]
         rows = [Row(_work(our_rate, "our"), "the aim", _UNIT, worst, [AIM_MILLISECONDS], 1.0, note)]
         return rows + [
-            _beside(ours, Service(running, kind, workload), our_rate) for kind in ("quix", "faust")
+            _beside(ours, Service(running, kind, workload), our_rate)
+            for kind in ("quix-prompt", "faust-prompt")
         ]
 
 
 def _beside(ours: Service, peer: Service, our_rate: float) -> Row:
-    name, size, _ = PEERS[peer.kind]
+    name, size, _ = PEERS[peer.kind.partition("-")[0]]
     full_rate = 1e6 / peer.drain(size).clock
     can_hold = full_rate > our_rate
     rate = our_rate if can_hold else full_rate / 2

@@ -36,6 +36,7 @@ def main() -> None:
         topic_disable_leader=True,
         broker_commit_interval=1.0,
         producer_acks=-1,
+        producer_linger=peer.linger_ms / 1_000,
     )
     outputs = {name: app.topic(peer.prefix + name) for name in (topics.RISK_SCORES, topics.RISK_ALERTS)}
 

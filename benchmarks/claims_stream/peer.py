@@ -17,11 +17,15 @@ READY = "serving claims"
 
 
 class Peer:
-    """Started as `python -m MODULE BROKERS REDIS_URL PREFIX MODELS`."""
+    """Started as `python -m MODULE BROKERS REDIS_URL PREFIX MODELS [OPTION]...`.
+
+    It gathers outputs to save CPU time, unless the option `prompt` asks for the least delay.
+    """
 
     def __init__(self) -> None:
         self.brokers, self.redis_url, self.prefix, folder = sys.argv[1:5]
         self.options = sys.argv[5:]
+        self.linger_ms = 0 if "prompt" in self.options else 100
         self.group = f"{self.prefix}chartstream.claims"
         self.models = ClaimsModels.load({"risk": ModelFolder(Path(folder)).load_latest("risk")})
         self._step = ClaimsStep(self.models, Pseudonyms(SECRET.encode()))

@@ -20,7 +20,7 @@ def main() -> None:
         auto_offset_reset="earliest",
         loglevel="WARNING",
         consumer_extra_config={"fetch.queue.backoff.ms": 10},
-        producer_extra_config={"compression.type": "lz4"},
+        producer_extra_config={"compression.type": "lz4", "linger.ms": peer.linger_ms},
     )
     claims = app.topic(peer.prefix + topics.CLAIMS, value_deserializer="bytes")
     scores, alerts = (

@@ -80,7 +80,10 @@ def _quix_python() -> Path:
 
 @dataclass
 class Service:
-    """`kind` is ours, faust, quix, quix-floor or limit. It starts from the workload's states, warmed up."""
+    """It starts from the workload's states, warmed up.
+
+    `kind` is `ours`, or a peer and its options: `limit`, `faust`, `quix-floor`, `quix-prompt`.
+    """
 
     servers: Servers
     kind: str
@@ -205,7 +208,7 @@ class Service:
             for patient, key, value in self.workload.states:
                 if self.kind == "ours":
                     commands.hset(self._store.key(topics.CLAIMS, murmur2(patient, PARTITIONS)), key, value)
-                elif self.kind == "faust":
+                elif self.kind.startswith("faust"):
                     commands.set(self._settings.topic_prefix.encode() + key, value)
                 elif self.kind.startswith("quix"):
                     self._produce(patient, key[:1] + value)

@@ -59,7 +59,8 @@ def train_one_target(folder: Path) -> Path:
 class Feed:
     """Events that make the patients' states, then a year of (key, claim), 70% of them late.
 
-    Nobody is diagnosed, grows too old, dies or loses coverage, and no claim is a repeat, since each would spare work.
+    Nobody is diagnosed, grows too old, dies or loses coverage, and no claim is a repeat, since each of
+    those would spare work.
     """
 
     history: list[bytes]
