@@ -136,6 +136,8 @@ def compare(
             for own, values in zip(ranks.values(), scores, strict=True):
                 own[test] = rankdata(values) / (test.sum() + 1)
         judged = cohort & np.any(study.held_out, 0)
+        ratio = served[judged, position].mean() / labels[judged].mean()
+        print(f"{target.name}: predicted over observed cases {ratio:.2f}", file=sys.stderr)
         yield (
             target.name,
             labels[judged],

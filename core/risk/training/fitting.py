@@ -23,7 +23,7 @@ MOST_CASES: Final = 15_000
 _MOST_CONTROLS = 45_000
 _CONTROLS_A_CASE = 15
 _MOST_DIAGNOSED = 10_000
-_FEWEST_TREES, _MOST_TREES, _PATIENCE = 40, 400, 30
+_FEWEST_TREES, _MOST_TREES, _PATIENCE = 80, 400, 30
 _BLOCK_ROWS = 4_096
 
 COMMON_SETTINGS: Final = {
@@ -139,8 +139,8 @@ class Learner:
         return np.asarray(logit(np.vstack(found).clip(1e-12, 1 - 1e-12)) - fit.sampling_shift)
 
     def calibration(self, parts: NDArray[np.float64], unseen: Examples) -> NDArray[np.float64]:
-        """The intercept and weights of the parts. With few cases, they stay near a plain average."""
-        prior = np.array([1.0, 0.0] if self.published else [0.5, 0.5])
+        """The intercept and weights of the parts. With few cases, they stay near fixed shares."""
+        prior = np.array([1.0, 0.0] if self.published else [0.3, 0.7])
         # One direction scales both parts, and the other trades one for the other.
         directions = np.array([prior, [0.0, 0.0] if self.published else [1.0, -1.0]]).T
         weight = unseen.case_patients / max(unseen.label.sum(), 1)
