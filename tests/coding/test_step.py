@@ -157,7 +157,7 @@ def test_a_denied_or_past_finding_is_no_evidence(answer, report):
 def test_each_recorded_code_gets_its_verdict(answer):
     drugs = [METFORMIN, {"drug_name": "Gabapentin 300 mg"}, {"drug_name": "Omeprazole 20 mg"}]
     codes = ["k21.9", "E11.9", "S52.5", "B50.9", "N40", "J45", "QQ1"]
-    registration = {"sex": "f", "age": 60, "complaint": "numb feet"}
+    registration = {"sex": "f", "age": 60, "complaint": "numb feet; heartburn"}
     output = answer(
         {"registration": registration, "drugs": drugs, "diagnoses": [{"icd10": code} for code in codes]}
     )

@@ -62,5 +62,5 @@ def tally(course: Course) -> Arrays:
         "hint_counts": pairs.data,
         "hint_lifts": np.log(given / usual).astype(np.float32),
         "feature_visits": visits,
-        "leanings": np.log([shares, lately / shares]).astype(np.float32),
+        "leanings": np.log(np.stack([shares, lately / shares])).astype(np.float32),
     }
