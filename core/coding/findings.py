@@ -5,6 +5,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Collection
 from typing import Any
+from unicodedata import normalize
 
 from core.coding.lab_values import number, read_result
 from core.coding.mentions import mentions, stems
@@ -135,7 +136,7 @@ def label_of(fact: Fact) -> str:
 
 
 def _plain(value: str | None) -> str:
-    return " ".join(value.lower().split())[:_LONGEST_LABEL] if value else ""
+    return " ".join(normalize("NFC", value).lower().split())[:_LONGEST_LABEL] if value else ""
 
 
 def _field_features(name: str, value: str | float) -> list[str]:
@@ -184,7 +185,7 @@ def _drug_features(code: str, name: str, generic: str, given: str) -> list[str]:
 
 
 def _lab_features(panel: str, item: str, *reported: str) -> list[str]:
-    name = item or panel
+    name = (item or panel).rstrip(".")
     if not name:
         return []
     result = read_result(name, *reported)

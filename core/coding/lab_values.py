@@ -53,12 +53,12 @@ def number(text: str | None) -> float | None:
 
 def read_result(name: str, value: str, unit: str, low: str, high: str, flag: str) -> Result:
     """The range is taken to be in the value's unit. A bound such as `<0.5` proves only what it implies."""
-    text = value.strip().lower()
+    text = value.strip().lower().rstrip(".")
     flagged = _FLAGS.get(flag.strip().lower(), "")
     match = _RESULT.fullmatch(text)
     amount = number(match[2]) if match else None
     if match is None or amount is None:
-        word = text.rstrip(".")[:40]
+        word = text[:40]
         return Result(None, "", _WORDS.get(word, word), flagged)
     bound = {"≤": "<", "≥": ">"}.get(match[1], match[1] or "=")[0]
     standing = _against(amount, bound, number(low), number(high))
