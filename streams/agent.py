@@ -1,6 +1,7 @@
 """One agent's connections and thread, as a Faust agent and the service that feeds it."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -19,7 +20,9 @@ from streams.settings import Settings
 from streams.steps import Plan, Steps
 from streams.store import Store
 
+log = logging.getLogger(__name__)
 Result = TypeVar("Result")
+_WAITING = "waiting for Kafka to acknowledge outputs"
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,8 @@ class Agent:
 
     def _waiting_for_kafka(self) -> None:
         self.status.beat()
-        self.status.trouble = "waiting for Kafka to acknowledge outputs"
+        if self.status.trouble != _WAITING:
+            log.warning("%s: %s", self.status.topic, _WAITING)
+            self.status.trouble = _WAITING
         if self.stopping:
             raise Outage("stopped while waiting for Kafka; the batch will run again")

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -43,6 +43,7 @@ class Partitions:
         self._published: dict[int, int] = {}
         self._uncommitted: set[int] = set()
         self._grouped = fixed is None
+        self._unmentioned = set(first_models.values())
         self._rebalances = 0
         self._next_commit = self._next_check = 0.0
         session_ms = int(cluster.settings.session_seconds * 1_000)
@@ -163,9 +164,17 @@ class Partitions:
         # Assigning anew drops whatever was fetched ahead, and unlike a seek it works in any state.
         self._consumer.assign([TopicPartition(self._name, p, at.offset) for p, at in settled.items()])
         self._status.checkpoints = settled
+        self._mention_unused_models(settled.values())
         self._uncommitted = set(settled)
         self.commit(wait=True)
         self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+
+    def _mention_unused_models(self, checkpoints: Iterable[Checkpoint]) -> None:
+        """Someone who trained a model and restarted the worker may expect it to be in use."""
+        self._unmentioned -= {version for at in checkpoints for version in at.live.values()}
+        while self._unmentioned:
+            version = self._unmentioned.pop()
+            log.warning("the newest model is not live: `chartstream promote %s` makes it so", version)
 
     def _check(self) -> None:
         """Notice, even with no event coming, a Redis that went back or a topic that changed."""
