@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from confluent_kafka import (
+    OFFSET_INVALID,
     Consumer,
     KafkaError,
     KafkaException,
@@ -209,10 +210,11 @@ class Cluster:
         def answered() -> bool:
             asked = self.admin.list_offsets(dict.fromkeys(partitions, place), request_timeout=seconds)
             answers[:] = [asked[partition] for partition in partitions]
-            return not any(a.exception() and a.exception().args[0].code() in _LEADER_MOVING for a in answers)
+            return not any(map(_leader_is_moving, answers))
 
         with self.asking():
-            patiently(answered, seconds)
+            if not patiently(answered, seconds):
+                raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
             return [answer.result() for answer in answers]
 
     def logs(self, name: str) -> list[Log]:
@@ -258,6 +260,13 @@ class Cluster:
                     ends.pop(partition, None)
                 else:
                     yield message
+
+
+def _leader_is_moving(answer: Any) -> bool:
+    if error := answer.exception():
+        return error.args[0].code() in _LEADER_MOVING
+    # While a broker is away, the client can give this for an offset, with no error.
+    return bool(answer.result().offset == OFFSET_INVALID)
 
 
 def patiently(condition: Callable[[], bool], seconds: float) -> bool:

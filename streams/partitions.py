@@ -9,7 +9,7 @@ from dataclasses import replace
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from core.errors import Outage
-from core.log.checkpoint import Bookmark, Checkpoint, check_topic, require_resumable
+from core.log.checkpoint import Bookmark, CannotResume, Checkpoint, check_topic, require_resumable
 from streams.kafka import Cluster
 from streams.status import AgentStatus
 from streams.store import Store
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
 _SECONDS_BETWEEN_COMMITS = 0.25
 _SECONDS_BETWEEN_CHECKS = 5.0
+_SECONDS_BEFORE_SECOND_OPINION = 3.0
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._LOG_TRUNCATION)
 
 
@@ -132,7 +133,12 @@ class Partitions:
         if time.monotonic() >= self._next_check and self._status.checkpoints:
             self._check()
         if self._held and not self._status.checkpoints:
-            self._settle()
+            try:
+                self._settle()
+            except CannotResume:
+                # A broker that has just come back can give an old answer, which must not stop a worker.
+                time.sleep(_SECONDS_BEFORE_SECOND_OPINION)
+                self._settle()
 
     def _settle(self) -> None:
         cluster, store, topic = self._cluster, self._store, self._topic
