@@ -1,0 +1,103 @@
+"""The service's commands and the console's requests by the clock, on a small and a large population."""
+
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.claims_stream.services import Servers, servers
+from benchmarks.measure import Row
+from core import topics
+from deploy.local.processes import Node, free_port, wait_until
+from streams.kafka import Cluster
+from streams.settings import Settings
+from streams.store import Store
+
+SMALL, LARGE = 3_000, 30_000
+TOKEN = "a-token-for-the-benchmark"
+PATIENT = "sim-5-00000007"
+PROGRAM = str(Path(sys.executable).with_name("chartstream"))
+
+
+def run() -> list[Row]:
+    with servers() as running:
+        os.chdir(running.folder)
+        quiet = {"check": True, "capture_output": True}
+        subprocess.run([PROGRAM, "simulate", "--patients", "4000", "--out", "training"], **quiet)
+        subprocess.run([PROGRAM, "train", "risk", "training", "--target", "diabetes"], **quiet)
+        small, large = (measure(running, patients) for patients in (SMALL, LARGE))
+        os.chdir(Path(__file__).parents[1])
+    return [
+        Row(f"{work}, {LARGE:,} patients", f"{SMALL:,} patients", unit, [large[work, unit]], [cost])
+        for (work, unit), cost in small.items()
+    ]
+
+
+def measure(running: Servers, patients: int) -> dict[tuple[str, str], float]:
+    given = {"brokers": running.kafka.bootstrap, "redis_url": running.redis.url}
+    given |= {"topic_prefix": f"p{patients}.", "console_tokens": f"benchmark:{TOKEN}"}
+    given |= {"console_port": free_port(), "metrics_port": free_port()}
+    program = [
+        "env",
+        "-i",
+        *(f"CHARTSTREAM_{name.upper()}={value}" for name, value in given.items()),
+        PROGRAM,
+    ]
+    cluster, store = Cluster(Settings(**given)), Store(Settings(**given))
+    costs: dict[tuple[str, str], float] = {}
+
+    def clock(work: str, action: Callable[[], object]) -> None:
+        start = time.monotonic()
+        action()
+        costs[work, "seconds"] = time.monotonic() - start
+
+    def command(line: str) -> None:
+        words = line.format(n=patients).split()
+        clock(f"`{line}`", lambda: subprocess.run(program + words, check=True, capture_output=True))
+
+    def ends(topic: str) -> list[int]:
+        return [end for _, end in cluster.bounds(topic)]
+
+    def drain() -> None:
+        wait_until(lambda: store.has_reached(topics.CLAIMS, ends(topics.CLAIMS)), "the worker")
+
+    def ask(path: str, body: bytes | None = None) -> None:
+        url = f"http://127.0.0.1:{given['console_port']}/api/{path}"
+        request = urllib.request.Request(url, body, {"Authorization": f"Bearer {TOKEN}"})
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).read()
+
+    def first_score() -> None:
+        before = sum(ends(topics.RISK_SCORES))
+        worker.start(wait=False)
+        wait_until(lambda: sum(ends(topics.RISK_SCORES)) > before, "a score")
+
+    command("--help")
+    command("simulate --patients {n} --years 2 --seed 5 --out in{n}")
+    command("run in{n} --out out{n}")
+    command("topics create")
+    command("send in{n}")
+    worker = Node([*program, "worker"], running.folder, 0, "serving")
+    running.closing.callback(worker.kill)
+    clock("From starting `worker` to its first score", first_score)
+    drain()
+    used = sum(store.redis.memory_usage(store.key(topics.CLAIMS, p), samples=0) for p in range(6))
+    costs["Redis for a two-year patient", "bytes"] = used / patients
+    ask("patient", PATIENT.encode())
+    for path, body in (
+        ("overview", None),
+        ("dead-letters", None),
+        ("alerts", None),
+        ("patient", PATIENT.encode()),
+    ):
+        clock(f"The console's `{path}`", lambda path=path, body=body: ask(path, body))
+    command("rescore --as-of 2025-01-06")
+    drain()
+    for line in (f"patient {PATIENT}", "state backup state.gz", "state restore state.gz", f"erase {PATIENT}"):
+        command(line)
+    command("dead-letters list")
+    worker.stop()
+    command("topics grow claims 12")
+    return costs
