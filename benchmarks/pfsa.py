@@ -84,7 +84,8 @@ def run() -> list[Row]:
     rows = []
     for process in (remembering(1), remembering(3)):
         ours, theirs, *costs = race("llk", process, partial(llk, process))
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=3e-5)
+        # zedsuite strays a little from the exact llk, to which the tests hold ours within 1e-9.
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4)
         rows.append(Row(f"llk, {process.states} states", "zedsuite", "CPU ns a symbol", *costs, 10))
     for process, epsilon in ((remembering(1), 0.2), (remembering(2), 0.1)):
         infer = partial(genesess, alphabet=3, epsilon=epsilon)
