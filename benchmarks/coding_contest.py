@@ -40,6 +40,7 @@ MODELS = ROOT / ".local" / "benchmarks" / "coding"
 UNIT = "CPU microseconds a visit"
 # Each contender's first visits build the rules of each edition of the code set, and are not timed.
 WARM_UP = 1_024
+TIMED_VISITS = 5_000
 
 
 def best_codes(scorer: Scorer, batches: Sequence[object]) -> list[Sequence[int]]:
@@ -106,7 +107,7 @@ def contest() -> list[Row]:
     }
     scorers = {"ours": coder.model.scorer, **peers}
 
-    visits = list(read_events([DATA / "test"], ReadOptions(), Totals()))
+    visits = list(read_events([DATA / "test"], ReadOptions(), Totals()))[-TIMED_VISITS:]
     cases = [coder.case(VisitRecord.of(visit)) for visit in visits]
     batches = {"ours": [rows_of([case.facts for case in some]) for some in chunks(cases, VISITS_AT_ONCE)]}
     batches |= {name: [peer.prepare(rows_of([case.facts for case in cases]))] for name, peer in peers.items()}

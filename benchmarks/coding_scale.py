@@ -14,6 +14,7 @@ import polars as pl
 
 from benchmarks.measure import Row
 from core.icd.codes import cm_codes_under
+from core.icd.edits import is_billable
 
 CODES, DRUGS, TESTS = 14_000, 4_000, 300
 
@@ -21,9 +22,8 @@ CODES, DRUGS, TESTS = 14_000, 4_000, 300
 def write_visits(folder: Path, visits: int) -> None:
     """Codes follow Zipf's law, and each has three drugs and a test that go with it more often than not."""
     random = np.random.default_rng(0)
-    codes = pl.Series(
-        random.choice([c for c in cm_codes_under("") if len(c) in (5, 6)], CODES, replace=False)
-    )
+    billable = [code for code in cm_codes_under("") if len(code) < 7 and is_billable(code, 20250401)]
+    codes = pl.Series(random.choice(billable, CODES, replace=False))
     chances = 1 / np.arange(5, CODES + 5)
     txn = np.repeat(np.arange(visits), 1 + random.poisson(1.2, visits))
     code = random.choice(CODES, len(txn), p=chances / chances.sum())
