@@ -36,7 +36,7 @@ class Explainer:
         risk, bare, *others = self._risks(histories, patient, as_of, hidden, [], [target])[:, 0].tolist()
         reasons = []
         for without, group in sorted(zip(others, weeks, strict=True))[:_MOST_REASONS]:
-            if risk >= _LEAST_RATIO * without:
+            if risk >= _LEAST_RATIO * without and round(risk, 3) > round(without, 3):
                 count = len(weeks[group])
                 when = "the week of" if count == 1 else f"{count} weeks, last in that of"
                 reasons.append(

@@ -55,9 +55,10 @@ def command(models: Path, agents: list[str], settings: "Settings", reading: Read
     planned = {RAW, *(job for first in plan.first_models.values() for job in first)}
     if lacking := [job for job in agents if job not in planned]:
         raise UserError(f"{models} has no {lacking[0]} model: run `chartstream train {lacking[0]}` first")
+    # Before logging starts, so that a bad setting gets one line.
+    worker = Worker(settings, plan, Backend())
     configure_logging()
     if idle := [job for job in agents or AGENTS if job not in planned]:
         log.info("no model for %s", ", ".join(idle))
-    worker = Worker(settings, plan, Backend())
     with worker.monitor, closing(open_console(worker)):
         worker.serve()

@@ -6,6 +6,7 @@ Another library's message may quote a record, so only where it was logged is kep
 
 import datetime as dt
 import logging
+import re
 import sys
 import threading
 from typing import Any
@@ -64,6 +65,22 @@ class _Handler(logging.StreamHandler[Any]):
             _log.error("could not write the line logged at %s:%d", record.filename, record.lineno)
 
 
+class _OncePerMinute(logging.Filter):
+    """librdkafka logs each try to reach a broker, many times a second, from each client."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._minute, self._seen = 0, set[str]()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if (minute := int(record.created // 60)) != self._minute:
+            self._minute, self._seen = minute, set()
+        gist = re.sub(r"#\w+-\d+|\(after .*", "", record.getMessage())
+        is_new = gist not in self._seen
+        self._seen.add(gist)
+        return is_new
+
+
 def configure_logging(level: int | str = logging.INFO) -> None:
     """Send every log record, warning and uncaught exception to standard error, one JSON object a line.
 
@@ -74,6 +91,7 @@ def configure_logging(level: int | str = logging.INFO) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for name in _OURS:
         logging.getLogger(name).setLevel(level)
+    logging.getLogger("librdkafka").filters = [_OncePerMinute()]
     logging.captureWarnings(True)
     sys.excepthook = lambda kind, error, trace: _log.critical("uncaught error", exc_info=error)
     threading.excepthook = lambda failure: _log.critical("a thread failed", exc_info=failure.exc_value)

@@ -54,3 +54,17 @@ def test_every_line_is_json_and_none_quotes_a_record():
     assert lines[0].items() >= {"level": "info", "message": "claims is 7 behind", "partition": 3}.items()
     assert lines[1]["message"] == "Redis is away"
     assert lines[-1]["error"].startswith("KeyError at <string>:")
+
+
+def test_a_broker_that_is_away_is_logged_once_and_not_for_each_try():
+    script = """
+import logging
+from streams.ops.logs import configure_logging
+configure_logging()
+for n in range(200):
+    line = f"[chartstream#consumer-{n}] broker {n % 2} refused (after {n}ms in state CONNECT)"
+    record = logging.makeLogRecord({"name": "librdkafka", "msg": line, "levelno": 40, "created": 60})
+    logging.getLogger("librdkafka").handle(record)
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert [line.count("refused") for line in printed.splitlines()] == [1, 1]
