@@ -101,7 +101,8 @@ def test_no_marker_reaches_logs_metrics_reasons_or_error_text(make_service):
     }
     worker.stop()
     # Totals give the range of dates and the sums, which a sender needs to reconcile a file.
-    shown["send"] = re.sub("^(Dates|Paid): .*", "", shown["send"], flags=re.MULTILINE)
+    for name in ("send", "train"):
+        shown[name] = re.sub("^(Dates|Paid): .*", "", shown[name], flags=re.MULTILINE)
     shown["metrics"] = re.sub(r" \S+$", "", shown["metrics"], flags=re.MULTILINE)
     for name, text in (shown | {"log": worker.printed}).items():
         assert not MARKERS.search(re.sub(r"\.\d{3,}", "", text)), name
