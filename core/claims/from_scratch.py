@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from core.claims.codes import pack_code
 from core.claims.days import NEVER, NO_DAY, day_of
-from core.claims.histories import SETTINGS, Histories, Population, starts_of
+from core.claims.histories import SETTINGS, Histories, Population
 from core.claims.members import SEX_NUMBERS, attribute_text, covered_spans
 from core.events import Claim, Erase, Member, Rescore
+from core.ragged import starts_of
 
 Record = TypeVar("Record", Claim, Member)
 

@@ -8,6 +8,7 @@ import orjson
 from numpy.typing import NDArray
 
 from core.claims.days import NO_DAY
+from core.ragged import starts_of
 
 SEXES: Final = (None, "F", "M")
 SETTINGS: Final = (None, "office", "outpatient", "emergency", "inpatient", "pharmacy", "other")
@@ -101,12 +102,6 @@ class Population:
     def last_day(self) -> int:
         """The latest service day, past which even open coverage is unobserved. NO_DAY without claims."""
         return int(self.histories.service_day.max(initial=NO_DAY))
-
-
-def starts_of(lengths: Any) -> NDArray[np.int64]:
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=starts[1:])
-    return starts
 
 
 def gather(

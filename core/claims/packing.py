@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from core.claims.codes import SYSTEMS, pack_code
 from core.claims.days import NEVER, NO_DAY
-from core.claims.histories import SETTINGS, Histories, Population, gather, starts_of
+from core.claims.histories import SETTINGS, Histories, Population, gather
 from core.claims.members import SEX_NUMBERS
 from core.feeds.tables.events import CLAIM_SCHEMA, MEMBER_SCHEMA
+from core.ragged import starts_of
 
 CLAIMS_AT_A_TIME = 500_000
 _RANK = (pl.col("version") * 2 + (pl.col("status") == "void")).alias("rank")

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from core.claims import ledger
 from core.claims.codes import CHARACTER_BITS, SYSTEM_SHIFT
 from core.claims.days import NEVER, NO_DAY
-from core.claims.histories import Histories, starts_of
+from core.claims.histories import Histories
 from core.claims.raw_bytes import Buffer, copy, load, low_bytes, low_int32, padded_buffer
 from core.claims.revisions import sections
 from core.claims.scorers import Memos
 from core.kernel import kernel
+from core.ragged import starts_of
 
 
 class Rows(NamedTuple):

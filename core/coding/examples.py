@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from core.coding.findings import PHRASE, context_of, facts_of
 from core.coding.lab_values import number
-from core.coding.rows import Encoder, Ints, Rows, gather_runs, rows_of, starts_of
+from core.coding.rows import Encoder, Ints, Rows, gather_runs, rows_of
 from core.coding.visit_record import VisitRecord
+from core.ragged import starts_of
 
 Item = TypeVar("Item")
 MOST_HELD_OUT = 5_000

@@ -10,16 +10,11 @@ import orjson
 from numpy.typing import NDArray
 
 from core.coding.findings import PHRASE, SOURCE_OF_KIND, Fact, features_of, label_of
+from core.ragged import starts_of
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
 _CACHED_FACTS = 100_000
-
-
-def starts_of(lengths: NDArray[Any]) -> Ints:
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
-    return starts
 
 
 def gather_runs(starts: NDArray[Any], chosen: Ints) -> tuple[Ints, Ints]:

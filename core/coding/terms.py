@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from core.coding.medical_words import LIFELONG, concepts
 from core.coding.mentions import Mention
-from core.coding.rows import Ints, starts_of
+from core.coding.rows import Ints
 from core.coding.scorer import Arrays
 from core.icd.rules import Rules
 from core.kernel import kernel
+from core.ragged import starts_of
 
 TITLE, SYNONYM, HEADING, SNOMED = range(4)
 MATCH_FEATURES = (

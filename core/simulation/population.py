@@ -10,7 +10,8 @@ import numpy as np
 
 from core.claims.codes import pack_code
 from core.claims.days import NEVER, date_of, day_of
-from core.claims.histories import SETTINGS, SEXES, Histories, Population, starts_of
+from core.claims.histories import SETTINGS, SEXES, Histories, Population
+from core.ragged import starts_of
 from core.simulation.feed import draw_feed
 from core.simulation.marks import simulated_id
 from core.simulation.people import CODES, NO_CODE, YEAR, draw_people, draw_visits

@@ -10,9 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import SGDClassifier
 
 from core.coding.examples import Lessons
-from core.coding.rows import Ints, starts_of
+from core.coding.rows import Ints
 from core.coding.scorer import Arrays
 from core.coding.training.course import Course
+from core.ragged import starts_of
 
 MOST_CLASSES = 1_000
 _BATCH = 50_000

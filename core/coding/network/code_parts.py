@@ -7,10 +7,10 @@ import numpy as np
 from core.coding.findings import features_of
 from core.coding.mentions import stems
 from core.coding.network.learning import CodeTable
-from core.coding.rows import starts_of
 from core.coding.visit_record import DIAGNOSIS
 from core.coding.vocabulary import Vocabulary
 from core.icd.catalogue import Catalogue, lineage
+from core.ragged import starts_of
 
 _WORDS_WEIGHT = _HEADING_WEIGHT = 0.7
 

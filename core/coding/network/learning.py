@@ -17,7 +17,8 @@ from core.coding.examples import Lessons
 from core.coding.findings import CONTEXT_SOURCE, SOURCES
 from core.coding.network.learning_kernels import descend, gate, weighted_sums
 from core.coding.network.scoring_kernels import FULL_WEIGHT_FEATURES
-from core.coding.rows import Floats, Ints, Rows, gather_runs, owners_of, starts_of
+from core.coding.rows import Floats, Ints, Rows, gather_runs, owners_of
+from core.ragged import starts_of
 
 PARTIAL_SHARE = 0.15
 """Of training visits that are shown as if still open, with some of their parts missing."""
