@@ -58,11 +58,8 @@ def measure(running: Servers, patients: int) -> dict[tuple[str, str], float]:
         words = line.format(n=patients).split()
         clock(f"`{line}`", lambda: subprocess.run(program + words, check=True, capture_output=True))
 
-    def ends(topic: str) -> list[int]:
-        return [end for _, end in cluster.bounds(topic)]
-
     def drain() -> None:
-        wait_until(lambda: store.has_reached(topics.CLAIMS, ends(topics.CLAIMS)), "the worker")
+        wait_until(lambda: store.has_reached(topics.CLAIMS, cluster.ends(topics.CLAIMS)), "the worker")
 
     def ask(path: str, body: bytes | None = None) -> None:
         url = f"http://127.0.0.1:{given['console_port']}/api/{path}"
@@ -70,9 +67,9 @@ def measure(running: Servers, patients: int) -> dict[tuple[str, str], float]:
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).read()
 
     def first_score() -> None:
-        before = sum(ends(topics.RISK_SCORES))
+        before = sum(cluster.ends(topics.RISK_SCORES))
         worker.start(wait=False)
-        wait_until(lambda: sum(ends(topics.RISK_SCORES)) > before, "a score")
+        wait_until(lambda: sum(cluster.ends(topics.RISK_SCORES)) > before, "a score")
 
     command("--help")
     command("simulate --patients {n} --years 2 --seed 5 --out in{n}")

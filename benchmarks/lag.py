@@ -36,7 +36,7 @@ def _compare(brokers: str, partitions: int, records: int) -> Row:
     with sender.cluster.consumer(settings.group("claims")) as consumer:
         first = [TopicPartition(settings.topic("claims"), p, 1) for p in range(partitions)]
         consumer.commit(offsets=first, asynchronous=False)
-    expected = [end - 1 for _, end in sender.cluster.bounds("claims")]
+    expected = [end - 1 for end in sender.cluster.ends("claims")]
 
     def cost(read: Callable[[], list[int]]) -> float:
         before = _children_cpu_seconds()

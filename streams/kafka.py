@@ -202,6 +202,11 @@ class Cluster:
         starts, ends = (self.look_up(name, count, at) for at in (OffsetSpec.earliest(), OffsetSpec.latest()))
         return [(start.offset, end.offset) for start, end in zip(starts, ends, strict=True)]
 
+    def ends(self, name: str) -> list[int]:
+        """The second half of `bounds`, in one request less."""
+        count = self.partition_count(name)
+        return [end.offset for end in self.look_up(name, count, OffsetSpec.latest())] if count else []
+
     def look_up(self, name: str, count: int, place: Any) -> list[Any]:
         """The offset and timestamp at an `OffsetSpec`, in each partition. It waits out a change of leader."""
         partitions = [TopicPartition(self.settings.topic(name), p) for p in range(count)]

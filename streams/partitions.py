@@ -43,7 +43,6 @@ class Partitions:
         self._held = set(fixed or ())
         self._published: dict[int, int] = {}
         self._uncommitted: set[int] = set()
-        self._grouped = fixed is None
         self._unmentioned = set(first_models.values())
         self._rebalances = 0
         self._next_commit = self._next_check = 0.0
@@ -57,8 +56,8 @@ class Partitions:
                 "topic.metadata.refresh.interval.ms": 30_000,
             },
         )
-        status.joined = not self._grouped
-        if self._grouped:
+        status.joined = fixed is not None
+        if fixed is None:
             self._consumer.subscribe([self._name], self._assigned, self._revoked, self._lost)
 
     def published(self, partition: int) -> int:

@@ -183,10 +183,10 @@ class Service:
 
     def _wait_for_scores(self) -> None:
         wanted = self._sent * self.workload.targets
-        self._wait(lambda: sum(end for _, end in self._cluster.bounds(topics.RISK_SCORES)) >= wanted)
+        self._wait(lambda: sum(self._cluster.ends(topics.RISK_SCORES)) >= wanted)
 
     def _wait_for_commits(self) -> None:
-        ends = [end for _, end in self._cluster.bounds(topics.CLAIMS)]
+        ends = self._cluster.ends(topics.CLAIMS)
         places = [TopicPartition(self._claims, number) for number in range(PARTITIONS)]
         self._wait(lambda: [place.offset for place in self._group.committed(places)] == ends)
 

@@ -40,7 +40,7 @@ class Collector:
     def finish(self) -> None:
         """Call once the agents are idle. Returns when the counts equal the broker's own."""
         for topic in self.counts:
-            published = sum(end for _, end in self._cluster.bounds(topic))
+            published = sum(self._cluster.ends(topic))
             while self.counts[topic] < published:
                 self.collect()
 

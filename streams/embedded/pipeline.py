@@ -44,7 +44,7 @@ class Pipeline:
             self.sender.send_pairs(topic, part)
             self.sender.flush()
             self.sent[topic] += len(part)
-            self._waiting.append((topic, self._ends(topic), weight))
+            self._waiting.append((topic, self._cluster.ends(topic), weight))
             self.turn(0)
 
     def rescore(self, as_of: dt.date) -> None:
@@ -56,7 +56,7 @@ class Pipeline:
         """Return once every event is applied and every output has reached the sink."""
         # Agents add to the inputs too, by forwarding events and passing erasures on.
         ends = None
-        while ends != (ends := {topic: self._ends(topic) for topic in self._plan.first_models}):
+        while ends != (ends := {topic: self._cluster.ends(topic) for topic in self._plan.first_models}):
             self._waiting.extend((topic, offsets, 0) for topic, offsets in ends.items())
             while self._waiting:
                 self.turn()
@@ -71,9 +71,6 @@ class Pipeline:
 
     def close(self) -> None:
         self._collector.close()
-
-    def _ends(self, topic: str) -> list[int]:
-        return [end for _, end in self._cluster.bounds(topic)]
 
 
 @contextmanager

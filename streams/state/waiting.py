@@ -8,7 +8,7 @@ from streams.store import Store
 
 def applied_within(cluster: Cluster, store: Store, names: Sequence[str], seconds: float) -> bool:
     """Whether all that these topics hold now is applied in time. Call it after a flush."""
-    ends = {name: [end for _, end in cluster.bounds(name)] for name in names}
+    ends = {name: cluster.ends(name) for name in names}
     return patiently(lambda: all(store.has_reached(*target) for target in ends.items()), seconds)
 
 

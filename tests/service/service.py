@@ -126,7 +126,7 @@ class Service:
         self.sender.flush()
 
     def ends(self, topic):
-        return [end for _, end in self.cluster.bounds(topic)]
+        return self.cluster.ends(topic)
 
     def eventually(self, condition):
         assert patiently(condition, PATIENCE_SECONDS), [worker.printed for worker in self.workers]
