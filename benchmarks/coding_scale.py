@@ -74,7 +74,7 @@ def train(folder: Path) -> tuple[float, float]:
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise RuntimeError("training failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
 def run() -> list[Row]:
