@@ -1,6 +1,7 @@
 """A partition's stored values, as a step sees them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import filterfalse
 
 import orjson
 
@@ -16,26 +17,22 @@ class States:
 
     def __init__(self, read: Reader) -> None:
         self._read = read
-        self._seen: dict[bytes, bytes | None] = {}
+        self._stored: dict[bytes, bytes | None] = {}
         self.writes: dict[bytes, bytes | None] = {}
 
-    def get_many(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        seen = self._seen
-        missing = [key for key in keys if key not in seen]
-        if missing:
-            seen.update(zip(missing, self._read(missing), strict=True))
-        return [seen[key] for key in keys]
+    def get_many(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
+        values = self._before_writes(keys)
+        return list(map(self.writes.get, keys, values)) if self.writes else values
 
     def get(self, key: bytes) -> bytes | None:
-        return self.get_many([key])[0]
+        return self.writes[key] if key in self.writes else self._before_writes([key])[0]
 
-    def put_many(self, values: dict[bytes, bytes | None]) -> None:
+    def put_many(self, values: Mapping[bytes, bytes | None] | Iterable[tuple[bytes, bytes | None]]) -> None:
         """None deletes a key."""
-        self._seen.update(values)
         self.writes.update(values)
 
     def put(self, key: bytes, value: bytes | None) -> None:
-        self._seen[key] = self.writes[key] = value
+        self.writes[key] = value
 
     def members(self, key: bytes) -> list[str]:
         """Read a value that `add_members` wrote."""
@@ -47,7 +44,21 @@ class States:
 
     def scratch(self) -> "States":
         """A view of these states whose writes stay its own."""
-        return States(self.get_many)
+        return _Scratch(self.get_many)
+
+    def _before_writes(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
+        stored = self._stored
+        if missing := list(filterfalse(stored.__contains__, keys)) if stored else keys:
+            values = self._read(missing)
+            stored.update(zip(missing, values, strict=True))
+            if len(missing) == len(keys):
+                return values
+        return list(map(stored.__getitem__, keys))
+
+
+class _Scratch(States):
+    def _before_writes(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
+        return self._read(keys)
 
 
 def merge_shared(first: bytes, second: bytes) -> bytes:

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from itertools import chain
+from typing import Any, Final, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,33 +15,39 @@ from core.states import States
 EventT = TypeVar("EventT")
 Message = tuple[bytes | None, bytes]
 """A Kafka key and value."""
+MAX_MESSAGE_BYTES: Final = 1_040_000
+"""Of a value. Kafka's default limit is 1 MiB for a record with its key, headers and framing."""
+MILLISECONDS_A_DAY: Final = 86_400_000
 
 
 @dataclass(frozen=True, slots=True)
 class Batch(Generic[EventT]):
-    """Valid events of one partition, in log order.
+    """Valid events as `Step.prepare` gave them, with each partition's in log order.
 
-    `sequences` grow with the offset and are the `sequence` or `revision` of what an event causes.
-    `timestamps` are the records' own, in milliseconds since 1970: the only clock that a step has.
-    An output's `id` is `f"{source}-{sequence}"`, plus whatever tells one event's outputs apart.
+    A source names a partition. Its `sequences` grow with the offset, and are the `sequence` or `revision`
+    of what an event causes. An output's `id` is `f"{source}-{sequence}"`, plus whatever tells one event's
+    outputs apart. `timestamps` are the records' own, in milliseconds since 1970: a step's only clock.
     """
 
-    source: str
+    sources: Sequence[str]
     events: Sequence[EventT]
     sequences: Sequence[int]
     timestamps: Sequence[int]
 
+    @property
+    def columns(self) -> tuple[Sequence[Any], ...]:
+        return self.sources, self.events, self.sequences, self.timestamps
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch[EventT]"]) -> "Batch[EventT]":
+        columns = zip(*(batch.columns for batch in batches), strict=True)
+        return cls(*(list(chain.from_iterable(parts)) for parts in columns))
+
     def part(self, start: int, stop: int) -> "Batch[EventT]":
-        span = slice(start, stop)
-        return Batch(self.source, self.events[span], self.sequences[span], self.timestamps[span])
+        return Batch(*(column[start:stop] for column in self.columns))
 
     def take(self, positions: Sequence[int]) -> "Batch[EventT]":
-        return Batch(
-            self.source,
-            [self.events[position] for position in positions],
-            [self.sequences[position] for position in positions],
-            [self.timestamps[position] for position in positions],
-        )
+        return Batch(*(list(map(column.__getitem__, positions)) for column in self.columns))
 
 
 @dataclass(slots=True)
@@ -84,6 +91,25 @@ class Step(ABC, Generic[EventT]):
     @abstractmethod
     def output_topics(self) -> Sequence[str]:
         """Every topic that this step may publish to."""
+
+    def prepare(self, event: Any, timestamp: int) -> EventT:
+        """The form in which a valid event waits for its batch. It must not depend on the models."""
+        return cast(EventT, event)
+
+    def batch(
+        self, source: str, events: Sequence[Any], sequences: Sequence[int], timestamps: Sequence[int]
+    ) -> Batch[EventT]:
+        """Of one partition's valid events."""
+        return Batch(
+            [source] * len(events), list(map(self.prepare, events, timestamps)), sequences, timestamps
+        )
+
+    def own_keys(self, batch: Batch[EventT]) -> Sequence[bytes] | None:
+        """All keys that the batch can touch, or None if another partition's events could touch one too.
+
+        A step that gives them may get several partitions' events in one batch.
+        """
+        return None
 
     @abstractmethod
     def __call__(self, batch: Batch[EventT], states: States) -> Outcome:

@@ -14,7 +14,6 @@ from core.erasure import ERASED, Pseudonyms
 from core.errors import UserError
 from core.events import Rescore
 from core.states import States
-from core.step import Batch
 from streams.kafka import Cluster
 from streams.steps import Plan, Steps
 from streams.store import Store
@@ -58,5 +57,5 @@ def patient_in_files(patient_id: str, paths: Sequence[Path], plan: Plan) -> dict
         events.append(Rescore(patient_id=patient_id, as_of=totals.last_date))
     step = Steps(plan, topics.CLAIMS, Pseudonyms(b""))(plan.first_models[topics.CLAIMS])
     states = States(lambda keys: [None] * len(keys))
-    step(Batch("files", events, range(len(events)), [time.time_ns() // 10**6] * len(events)), states)
+    step(step.batch("files", events, range(len(events)), [time.time_ns() // 10**6] * len(events)), states)
     return step.inspect(patient_id, states)

@@ -23,9 +23,9 @@ from core import topics
 from core.erasure import Pseudonyms
 from core.errors import Outage, UserError
 from core.log.checkpoint import Bookmark, Log
+from core.step import MILLISECONDS_A_DAY
 from streams.settings import Settings
 
-DAY_MS = 86_400_000
 OUTPUT_RETENTION_DAYS = 7
 # Time to notice that a restore is needed, and to replay.
 _DAYS_BEYOND_BACKUPS = 7
@@ -185,10 +185,10 @@ class Cluster:
         days = retention_days(self.settings, name)
         config = {
             "cleanup.policy": "delete",
-            "retention.ms": str(days * DAY_MS if days else -1),
+            "retention.ms": str(days * MILLISECONDS_A_DAY if days else -1),
             "retention.bytes": "-1",
             # Kafka expires whole segments, so this bounds how long an erased patient's records linger.
-            "segment.ms": str(DAY_MS if days else 365 * DAY_MS),
+            "segment.ms": str(MILLISECONDS_A_DAY if days else 365 * MILLISECONDS_A_DAY),
             "min.insync.replicas": str(max(1, replicas - 1)),
         }
         partitions = 1 if name == topics.ERASURES else self.settings.partitions

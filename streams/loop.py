@@ -5,22 +5,25 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from operator import itemgetter
 from typing import cast
 
 from confluent_kafka import Message, murmur2
 
 from core import topics
 from core.errors import Outage
-from core.log.advance import Advance, PartitionLogic, Records, origin_header
+from core.log.advance import Advance, TopicLogic
 from core.log.breaker import DeadLetterBreaker
-from core.log.isolation import MAX_MESSAGE_BYTES
+from core.log.intake import Intake, Records, origin_header
+from core.step import MAX_MESSAGE_BYTES
 from streams.erasing import spread_erasure
-from streams.ops.agent_watch import AgentWatch
+from streams.ops.agent_watch import AgentWatch, Tally
 from streams.partitions import Partitions
 from streams.sending import Headers, Sender
 from streams.status import AgentStatus
 from streams.steps import Steps
-from streams.store import Fenced, Store
+from streams.store import Fenced, Move, Store
 
 log = logging.getLogger(__name__)
 ORIGIN_HEADER = "chartstream-origin"
@@ -50,6 +53,7 @@ class Loop:
         self._status, self._partitions, self._store = status, partitions, store
         self._sender, self._steps, self._watch = sender, steps, watch
         self._topic = status.topic
+        self._logic = TopicLogic(status.topic, steps, murmur2)
         self._breaker = DeadLetterBreaker(sender.cluster.settings.max_dead_letter_share)
         self._held_until = 0.0
         self._failures = 0
@@ -86,53 +90,51 @@ class Loop:
             self._recovered()
 
     def _commit(self, fetched: Fetched, publish: bool) -> None:
-        done, start = [], time.monotonic()
-        for partition, messages in fetched.items():
-            if not messages:
-                continue
-            old = self._status.checkpoints[partition]
-            # 1. Each read raises Fenced if another worker has moved on or Redis has gone back.
-            states = self._store.states(self._topic, partition, old)
-            # 2. Pure, so a failure here leaves no trace.
-            records = records_of(messages)
-            logic = PartitionLogic(self._topic, partition, self._steps, murmur2)
-            advance = logic.advance(old, records, states)
-            if publish:
-                self._produce(partition, messages, advance)
-            done.append((partition, old, advance, states, records))
-            self._status.beat()
-        if not done:
+        records = {partition: records_of(messages) for partition, messages in fetched.items() if messages}
+        if not records:
             return
-        # 3. After a failure here or before step 4 ends, the batch runs again and gives the same outputs.
-        self._sender.flush()
-        for partition, old, advance, states, records in done:
-            # 4. All or nothing. It also fences a worker that froze and lost the partition.
-            self._store.advance(self._topic, partition, old, advance.checkpoint, states.writes)
-            self._partitions.advanced(partition, advance.checkpoint)
-            if publish:
-                self._account(advance, records, time.monotonic() - start)
+        start, old = time.monotonic(), self._status.checkpoints
+        # 1. Each read raises Fenced if another worker has moved on or Redis has gone back.
+        read = partial(self._store.read, self._topic, old)
+        # 2. Pure, so a failure here leaves no trace.
+        advance = self._logic.advance(old, records, read)
+        self._status.beat()
+        if publish:
+            # 3. After a failure here or before step 4 ends, the batch runs again and gives the same outputs.
+            self._publish(fetched, advance)
+        # 4. All or nothing for each partition. It also fences a worker that froze and lost one.
+        new = {partition: intake.checkpoint for partition, intake in advance.intakes.items()}
+        self._store.advance(self._topic, {p: Move(old[p], new[p], advance.writes[p]) for p in new})
+        self._partitions.advanced(new)
+        if publish:
+            self._account(advance, list(records.values()), time.monotonic() - start)
         # 5. If this is lost, lag looks higher for a moment. Redis holds the truth.
         self._partitions.commit_if_due()
 
-    def _produce(self, partition: int, messages: Sequence[Message], advance: Advance) -> None:
-        sender = self._sender
+    def _publish(self, fetched: Fetched, advance: Advance) -> None:
         for topic, outputs in advance.outcome.messages.items():
             if outputs:
-                sender.send_pairs(topic, outputs)
-        dead = advance.dead
-        for index, key in advance.misplaced.items():
+                self._sender.send_pairs(topic, outputs)
+        for partition, intake in advance.intakes.items():
+            self._pass_on(partition, fetched[partition], intake)
+        self._sender.flush()
+
+    def _pass_on(self, partition: int, messages: Sequence[Message], intake: Intake) -> None:
+        """What is not this partition's alone to handle: misplaced events, dead letters and erasures."""
+        sender, dead = self._sender, intake.dead
+        for index, key in intake.misplaced.items():
             message = messages[index]
             if len(message) > MAX_MESSAGE_BYTES:
                 dead[index] = "event: on the wrong partition, and too large to forward"
                 continue
-            origin = origin_header(partition, advance.checkpoint.first_sequence + _offset(message))
+            origin = origin_header(partition, intake.checkpoint.first_sequence + _offset(message))
             # The timestamp goes along, since it decides which dates are in the future.
             sent_at = max(message.timestamp()[1], 0)
             headers: Headers = [(ORIGIN_HEADER, origin)]
             sender.send_one(self._topic, key, message.value(), headers=headers, timestamp=sent_at)
         for index in sorted(dead):
             self._dead_letter(messages[index], dead[index])
-        for patient_id in advance.erased_patients:
+        for patient_id in intake.erased_patients:
             spread_erasure(sender, patient_id)
 
     def _dead_letter(self, message: Message, reason: str) -> None:
@@ -149,10 +151,18 @@ class Loop:
             headers.append(("omitted", "too large"))
         self._sender.send_one(topics.DEAD_LETTERS, key, value, headers=headers)
 
-    def _account(self, advance: Advance, records: Records, seconds: float) -> None:
-        expected = self._steps(advance.checkpoint.live).expected_histograms
-        self._watch.committed(records, advance, seconds, expected)
-        share = self._breaker.trips(len(records.offsets), len(advance.dead))
+    def _account(self, advance: Advance, records: Sequence[Records], seconds: float) -> None:
+        intakes = list(advance.intakes.values())
+        tally = Tally(
+            events=sum(len(own.offsets) for own in records),
+            forwarded=sum(len(intake.misplaced) for intake in intakes),
+            dead_reasons=[reason for intake in intakes for reason in intake.dead.values()],
+            oldest_timestamp=min(own.timestamps[0] for own in records),
+            seconds=seconds,
+        )
+        expected = self._steps(intakes[0].checkpoint.live).expected_histograms
+        self._watch.committed(tally, advance.outcome, expected)
+        share = self._breaker.trips(tally.events, len(tally.dead_reasons))
         if share is not None:
             self._status.paused = True
             self._status.trouble = (
@@ -191,14 +201,15 @@ def _offset(message: Message) -> int:
 
 
 def records_of(messages: Sequence[Message]) -> Records:
+    with_headers = filter(itemgetter(1), enumerate(map(Message.headers, messages)))
     origins = {
         index: cast(bytes, origin)
-        for index, headers in enumerate(map(Message.headers, messages))
-        if headers and (origin := dict(headers).get(ORIGIN_HEADER))
+        for index, headers in with_headers
+        if (origin := dict(headers or ()).get(ORIGIN_HEADER))
     }
     return Records(
         cast(list[int], list(map(Message.offset, messages))),
         list(map(Message.value, messages)),
-        [stamp for _, stamp in map(Message.timestamp, messages)],
+        list(map(itemgetter(1), map(Message.timestamp, messages))),
         origins,
     )

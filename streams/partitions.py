@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -12,7 +13,7 @@ from core.errors import Outage
 from core.log.checkpoint import Bookmark, CannotResume, Checkpoint, check_topic, require_resumable
 from streams.kafka import Cluster
 from streams.status import AgentStatus
-from streams.store import Store
+from streams.store import Move, Store
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
@@ -79,18 +80,17 @@ class Partitions:
         if rebalances != self._rebalances:
             # Nothing is settled now, so these will be fetched again.
             return {}
+        if errors := list(filter(None, map(Message.error, messages))):
+            self._fetch_failed(errors)
         fetched: dict[int, list[Message]] = {}
-        for message in messages:
-            if error := message.error():
-                self._fetch_failed(error)
-            else:
-                fetched.setdefault(message.partition() or 0, []).append(message)
-        settled = self._status.checkpoints
-        return {partition: found for partition, found in fetched.items() if partition in settled}
+        for partition, run in groupby(messages, Message.partition):
+            if partition is not None and partition in self._status.checkpoints:
+                fetched.setdefault(partition, []).extend(run)
+        return fetched
 
-    def advanced(self, partition: int, checkpoint: Checkpoint) -> None:
-        self._status.checkpoints = self._status.checkpoints | {partition: checkpoint}
-        self._uncommitted.add(partition)
+    def advanced(self, checkpoints: dict[int, Checkpoint]) -> None:
+        self._status.checkpoints = self._status.checkpoints | checkpoints
+        self._uncommitted.update(checkpoints)
 
     def unsettle(self) -> None:
         """Forget where every partition is. The next fetch starts again from the checkpoints in Redis."""
@@ -157,7 +157,7 @@ class Partitions:
             if checkpoint is None:
                 models = bookmark.first if bookmark else self._first_models
                 checkpoint = Checkpoint(logs[0].topic_id, count, cluster.secret_check, models, models)
-                store.advance(topic, partition, None, checkpoint, {})
+                store.advance(topic, {partition: Move(None, checkpoint)})
             settled[partition] = checkpoint
             same_epoch = bookmark is not None and bookmark.epoch == checkpoint.epoch
             published = self._published[partition] = bookmark.published if bookmark and same_epoch else 0
@@ -200,15 +200,16 @@ class Partitions:
             if place.offset > old.offset:
                 # Only a transaction's markers lie between. Once they expired, it would look like a gap.
                 new = replace(old, offset=place.offset)
-                self._store.advance(topic, place.partition, old, new, {})
-                self.advanced(place.partition, new)
+                self._store.advance(topic, {place.partition: Move(old, new)})
+                self.advanced({place.partition: new})
         self._uncommitted.update(held)
 
-    def _fetch_failed(self, error: KafkaError) -> None:
+    def _fetch_failed(self, errors: Sequence[KafkaError]) -> None:
         self.unsettle()
-        if error.code() not in _OUT_OF_RANGE:
-            with self._cluster.asking():
-                raise KafkaException(error)
+        for error in errors:
+            if error.code() not in _OUT_OF_RANGE:
+                with self._cluster.asking():
+                    raise KafkaException(error)
 
     def _assigned(self, consumer: Consumer, given: list[TopicPartition]) -> None:
         self._hold_only({place.partition for place in given})

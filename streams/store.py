@@ -5,7 +5,8 @@ One key is one cluster slot and one unit of backup, so a checkpoint can never pa
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import redis
 from redis.backoff import NoBackoff
@@ -39,6 +40,17 @@ return redis.call('PERSIST', KEYS[2])
 
 class Fenced(Outage):
     """The checkpoint is not the one expected: another worker moved it, or Redis went back."""
+
+    def __init__(self, topic: str, partition: int) -> None:
+        super().__init__(f"the checkpoint of {topic}[{partition}] has moved")
+
+
+class Move(NamedTuple):
+    """From one checkpoint of a partition, or none, to the next. A write of None deletes its key."""
+
+    old: Checkpoint | None
+    new: Checkpoint
+    writes: Mapping[bytes, bytes | None] = {}
 
 
 @contextmanager
@@ -88,7 +100,6 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.redis = connect(settings)
         self.prefix = f"{settings.topic_prefix}chartstream:"
-        self._advance = self.redis.register_script(_ADVANCE)
 
     def key(self, topic: str, partition: int) -> str:
         """The braces keep a partition's working copies in its cluster slot."""
@@ -118,35 +129,47 @@ class Store:
 
     def states(self, topic: str, partition: int, at: Checkpoint | None = None) -> States:
         """Reading raises Fenced unless the partition is still `at` that checkpoint, if one is given."""
-        key, expected = self.key(topic, partition), at and at.pack()
+        return States(
+            lambda keys: self.read(topic, {partition: at} if at else {}, {partition: keys})[partition]
+        )
 
-        def read(fields: Sequence[bytes]) -> list[bytes | None]:
-            with asking_redis():
-                values: list[bytes | None] = self.redis.execute_command("HMGET", key, *fields, CHECKPOINT)
-            if values.pop() != expected and expected:
-                raise Fenced(f"the checkpoint of {topic}[{partition}] has moved")
-            return values
+    def read(
+        self, topic: str, at: Mapping[int, Checkpoint], asked: Mapping[int, Sequence[bytes]]
+    ) -> dict[int, list[bytes | None]]:
+        """Partitions' values. Raises Fenced if one of them is in `at`, and has another checkpoint."""
+        commands = [("HMGET", self.key(topic, p), *fields, CHECKPOINT) for p, fields in asked.items()]
+        found = dict(zip(asked, self._in_one_trip(commands), strict=True))
+        for partition, values in found.items():
+            stored = values.pop()
+            if partition in at and stored != at[partition].pack():
+                raise Fenced(topic, partition)
+        return found
 
-        return States(read)
+    def advance(self, topic: str, moves: Mapping[int, Move]) -> None:
+        """Make each partition's move, all or nothing. Raises Fenced if one was not where its move starts.
 
-    def advance(
-        self,
-        topic: str,
-        partition: int,
-        old: Checkpoint | None,
-        new: Checkpoint,
-        writes: Mapping[bytes, bytes | None],
-    ) -> None:
-        """Store the writes and move the checkpoint from old to new, all or nothing, or raise Fenced.
-
-        Call only once the outputs that go with the writes are acknowledged.
+        The others are made even so. Call only once the outputs that go with the writes are acknowledged.
         """
-        kept = [part for item in writes.items() if item[1] is not None for part in item]
-        dropped = [field for field, value in writes.items() if value is None]
-        arguments = [old.pack() if old else b"", new.pack(), len(kept), *kept, *dropped]
-        with asking_redis():
-            if not self._advance([self.key(topic, partition)], arguments):
-                raise Fenced(f"the checkpoint of {topic}[{partition}] has moved")
+        commands = []
+        for partition, (old, new, writes) in moves.items():
+            dropped = [] if all(writes.values()) else [key for key, value in writes.items() if value is None]
+            kept = {key: value for key, value in writes.items() if value is not None} if dropped else writes
+            heading = "EVAL", _ADVANCE, 1, self.key(topic, partition), old.pack() if old else b"", new.pack()
+            commands.append((*heading, 2 * len(kept), *chain.from_iterable(kept.items()), *dropped))
+        for partition, has_moved in zip(moves, self._in_one_trip(commands), strict=True):
+            if not has_moved:
+                raise Fenced(topic, partition)
+
+    def _in_one_trip(self, commands: Sequence[Sequence[Any]]) -> list[Any]:
+        with asking_redis(), self.redis.pipeline(transaction=False) as pipeline:
+            for command in commands:
+                pipeline.execute_command(*command)
+            # The client would add the command, with its patient data, to an error that it raised.
+            replies: list[Any] = pipeline.execute(raise_on_error=False)
+            for reply in replies:
+                if isinstance(reply, Exception):
+                    raise reply
+        return replies
 
     def stored_partitions(self, topic: str) -> list[int]:
         start = self.key(topic, 0).removesuffix("0}")

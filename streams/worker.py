@@ -1,7 +1,6 @@
 """The service: a Faust app with an agent for each input that it serves."""
 
 import asyncio
-import gc
 import logging
 import signal
 import tempfile
@@ -12,6 +11,7 @@ from faust.app import BootStrategy
 
 from core.errors import UserError
 from streams.agent import Agent, Backend
+from streams.memory import tune_memory
 from streams.ops.monitor import Monitor
 from streams.settings import Settings
 from streams.status import AgentStatus
@@ -19,8 +19,6 @@ from streams.steps import Plan
 from streams.store import OFFER_SECONDS
 
 log = logging.getLogger(__name__)
-# A batch holds tens of thousands of objects for a moment, and hardly any is in a cycle.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _WithoutTransport(BootStrategy):
@@ -48,8 +46,7 @@ class Worker:
 
     def serve(self) -> None:
         """Run until SIGTERM or SIGINT. If one agent must stop, all finish their batch and this raises."""
-        gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        tune_memory()
         with tempfile.TemporaryDirectory(prefix="chartstream-") as scratch:
             asyncio.run(self._serve(scratch))
 

@@ -6,10 +6,16 @@ import orjson
 
 from core.erasure import Pseudonyms
 from core.states import States
-from core.step import Batch
 
 PSEUDONYMS = Pseudonyms(b"tests")
 NEW_YEAR_2027_MS = 1_798_761_600_000
+
+
+def reader(stored):
+    """Reads from a dictionary for each partition."""
+    return lambda asked: {
+        partition: list(map(stored[partition].get, keys)) for partition, keys in asked.items()
+    }
 
 
 class Partition:
@@ -29,7 +35,7 @@ class Partition:
             sequences = list(range(self.offset, self.offset + len(part)))
             self.offset += len(part)
             states = self.states()
-            outcome = self.step(Batch("test-0", part, sequences, [timestamp] * len(part)), states)
+            outcome = self.step(self.step.batch("test-0", part, sequences, [timestamp] * len(part)), states)
             self.stored = {k: v for k, v in (self.stored | states.writes).items() if v is not None}
             self.refused.update(outcome.refused)
             for topic, messages in outcome.messages.items():

@@ -1,6 +1,5 @@
 """What the peer services share: their arguments, and our step applied to one event."""
 
-import gc
 import sys
 from pathlib import Path
 
@@ -9,7 +8,8 @@ from core.claims.step import ClaimsStep
 from core.erasure import Pseudonyms
 from core.events import Claim
 from core.states import Reader, States
-from core.step import Batch, Outcome
+from core.step import Outcome
+from streams.memory import tune_memory
 from streams.models import ModelFolder
 
 SECRET = "benchmark"
@@ -31,13 +31,12 @@ class Peer:
         self._step = ClaimsStep(self.models, Pseudonyms(SECRET.encode()))
 
     def ready(self) -> None:
-        """Tunes the collector as our worker does."""
-        gc.freeze()
-        gc.set_threshold(200_000)
+        """Tunes its memory as our worker does."""
+        tune_memory()
         print(READY, file=sys.__stderr__, flush=True)
 
     def apply(
         self, claim: Claim, offset: int, timestamp: int, read: Reader
     ) -> tuple[Outcome, dict[bytes, bytes | None]]:
         states = States(read)
-        return self._step(Batch("claims", [claim], [offset], [timestamp]), states), states.writes
+        return self._step(self._step.batch("claims", [claim], [offset], [timestamp]), states), states.writes

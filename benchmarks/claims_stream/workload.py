@@ -22,7 +22,6 @@ from core.risk.training.train import train_risk
 from core.simulation.conditions import CONDITIONS
 from core.simulation.population import Recipe, Simulation
 from core.states import States
-from core.step import Batch
 from streams.models import ModelFolder
 
 TREES = 300
@@ -111,5 +110,7 @@ class Workload:
 
     def _apply(self, events: Sequence[Any]) -> None:
         states = States(lambda keys: list(map(self.stored.get, keys)))
-        self.step(Batch("claims", events, range(len(events)), [_FAR_AHEAD_MS] * len(events)), states)
+        self.step(
+            self.step.batch("claims", events, range(len(events)), [_FAR_AHEAD_MS] * len(events)), states
+        )
         self.stored |= states.writes

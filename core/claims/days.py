@@ -11,7 +11,6 @@ NO_DAY: Final = -(2**29)
 NEVER: Final = 2**29
 """A death or end of coverage that has not happened: after every real day."""
 EPOCH_ORDINAL: Final = dt.date(1970, 1, 1).toordinal()
-MILLISECONDS_A_DAY: Final = 86_400_000
 
 Days = TypeVar("Days", int, NDArray[np.int32])
 

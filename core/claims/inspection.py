@@ -106,7 +106,7 @@ def _targets(rows: Rows, standing: Standing, model: RiskScorer) -> list[dict[str
                 "threshold": float(model.thresholds[column]),
                 "alerting": target in standing.alerts,
                 "held_until": _date(standing.holds[target][1]) if target in standing.holds else None,
-                "reasons": model.reasons(*rows, 0, column) if now["status"] == "scored" else [],
+                "reasons": model.reasons(*rows, [0], column)[0] if now["status"] == "scored" else [],
                 "over_time": over_time,
             }
         )

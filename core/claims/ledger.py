@@ -18,9 +18,9 @@ from typing import Final, NamedTuple
 from core.claims.days import NO_DAY
 from core.kernel import inline_kernel
 
-FORMAT: Final = b"\x01"
+FORMAT: Final = b"\x02"
 
-STAMP_BYTES: Final = 18
+STAMP_BYTES: Final = 14
 HEADER = struct.Struct(f"<{STAMP_BYTES}s5i")
 HEADER_BYTES: Final = HEADER.size
 RESCORED_AT, ID_SIZE_AT, SUMMARY_SIZE_AT, MEMBER_SIZE_AT, RECORDS_SIZE_AT = range(STAMP_BYTES, HEADER.size, 4)

@@ -1,23 +1,58 @@
 """Writes the messages that `core.claims.outputs` describes.
 
 They are put together as text, from values serialised a column at a time: that is several times faster
-than serialising each message. Any text that comes from outside goes through `_quoted`.
+than serialising each message. Every value goes through orjson, and so stays text.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from json.encoder import encode_basestring as _quoted
+from itertools import chain
+from typing import Any, NamedTuple
 
-from orjson import dumps
+import orjson
+from numpy.typing import NDArray
 
 from core.claims.alerts import Flip
 from core.claims.days import NO_DAY, date_of
 from core.claims.models import Label
 from core.step import Message
 
-Heading = tuple[bytes, str, str]
-"""What one event's messages share: the key, their text up to the end of the `id`, and the text after it."""
+_SCORE_FIELDS = b'"status":%b,"risk":%b,"alerting":%b'
+
+
+class Headings(NamedTuple):
+    """What each event's messages share, in columns: the key, and the rest as JSON."""
+
+    keys: Sequence[bytes]
+    sources: Sequence[bytes]
+    sequences: Sequence[bytes]
+    patient_ids: Sequence[bytes]
+    as_of: Sequence[bytes]
+
+    @classmethod
+    def of(
+        cls,
+        sources: Sequence[str],
+        patient_ids: Sequence[str],
+        sequences: Sequence[int],
+        as_of: Sequence[int],
+    ) -> "Headings":
+        return cls(
+            list(map(str.encode, patient_ids)),
+            list(map(_unquoted, sources)),
+            _each_as_json(list(sequences)),
+            _each_as_json(patient_ids),
+            list(map(_day_json, as_of)),
+        )
+
+    def row(self, row: int) -> "Headings":
+        return Headings(*(column[row : row + 1] for column in self))
+
+    def fill(self, template: bytes, *columns: Iterable[bytes]) -> Iterable[Message]:
+        keys, sources, sequences, patient_ids, as_of = self
+        cells = zip(sources, sequences, patient_ids, as_of, sequences, *columns, strict=True)
+        return zip(keys, map(template.__mod__, cells), strict=True)
 
 
 @lru_cache(maxsize=20_000)
@@ -25,71 +60,43 @@ def day_text(day: int) -> str | None:
     return None if day == NO_DAY else date_of(day).isoformat()
 
 
-@lru_cache(maxsize=20_000)
-def _day_json(day: int) -> str:
-    return dumps(day_text(day)).decode()
-
-
-def headings(
-    source: str, patient_ids: Sequence[str], sequences: Sequence[int], as_of: Sequence[int]
-) -> list[Heading]:
-    opening = f'{{"id":{_quoted(source)[:-1]}-'
-    return [
-        (
-            id_.encode(),
-            f"{opening}{sequence}-",
-            f'","patient_id":{_quoted(id_)},"as_of":{day},"sequence":{sequence}',
-        )
-        for id_, sequence, day in zip(patient_ids, map(str, sequences), map(_day_json, as_of), strict=True)
-    ]
-
-
 def score_messages(
-    rows: Sequence[Heading],
+    rows: Headings,
     label: Label,
     targets: Sequence[str],
-    statuses: Sequence[str],
-    risks: Sequence[float],
-    alerting: Sequence[bool],
+    statuses: NDArray[Any],
+    risks: NDArray[Any],
+    alerting: NDArray[Any],
 ) -> list[Message]:
-    """The last three run through each row's targets in turn. NaN is published as null."""
-    names = _target_texts(label, tuple(targets))
-    cells = zip(statuses, _each_as_json(risks), _each_as_json(alerting), strict=True)
-    return [
-        (key, f'{opening}{name}{shared},{fixed},"status":"{status}","risk":{risk},"alerting":{on}}}'.encode())
-        for key, opening, shared in rows
-        for (name, fixed), (status, risk, on) in zip(names, cells, strict=False)
+    """The last three are rows by targets. NaN is published as null."""
+    by_target = [
+        rows.fill(_template(target, label, target, _SCORE_FIELDS), *map(_each_as_json, columns))
+        for target, *columns in zip(
+            targets, statuses.T.tolist(), risks.T.tolist(), alerting.T.tolist(), strict=True
+        )
     ]
+    return list(chain.from_iterable(zip(*by_target, strict=True)))
 
 
-def alert_message(row: Heading, label: Label, flip: Flip, reasons: list[str]) -> Message:
-    key, opening, shared = row
-    alert = label._asdict() | {
-        "target": flip.target,
-        "status": "cleared" if flip.cleared_because else "raised",
-        "risk": flip.risk,
-        "threshold": flip.threshold,
-        "reasons": reasons,
-    }
-    return key, f"{opening}{_quoted(flip.target)[1:-1]}-alert{shared},{_fields(alert)}}}".encode()
+def alert_message(row: Headings, label: Label, flip: Flip, reasons: list[str]) -> Message:
+    status = "cleared" if flip.cleared_because else "raised"
+    fields = _fields({"status": status, "risk": flip.risk, "threshold": flip.threshold, "reasons": reasons})
+    [message] = row.fill(_template(f"{flip.target}-alert", label, flip.target), [fields])
+    return message
 
 
 def forecast_messages(
-    rows: Sequence[Heading],
+    rows: Headings,
     label: Label,
     amounts: Sequence[Sequence[float]],
     remarks: Mapping[int, list[str]],
     withheld: Mapping[int, str],
 ) -> list[Message]:
     """`withheld` gives the status of each row whose amounts must not be published."""
-    fixed = _fields(label._asdict())
     forecasts = (
         forecast_fields(three, remarks.get(row, ()), withheld.get(row)) for row, three in enumerate(amounts)
     )
-    return [
-        (key, f"{opening}cost{shared},{fixed},{_fields(forecast)}}}".encode())
-        for (key, opening, shared), forecast in zip(rows, forecasts, strict=True)
-    ]
+    return list(rows.fill(_template("cost", label), map(_fields, forecasts)))
 
 
 def forecast_fields(
@@ -100,14 +107,29 @@ def forecast_fields(
     return {"status": status, "expected": expected, "low": low, "high": high, "remarks": remarks}
 
 
-@lru_cache(maxsize=16)
-def _target_texts(label: Label, targets: tuple[str, ...]) -> list[tuple[str, str]]:
-    return [(_quoted(target)[1:-1], _fields(label._asdict() | {"target": target})) for target in targets]
+@lru_cache(maxsize=1_024)
+def _template(id_ending: str, label: Label, target: str | None = None, rest: bytes = b"%b") -> bytes:
+    fixed = _fields(label._asdict() | ({"target": target} if target else {}))
+    ending, fixed = (text.replace(b"%", b"%%") for text in (_unquoted(id_ending), fixed))
+    heading = b'{"id":"%b-%b-' + ending + b'","patient_id":%b,"as_of":%b,"sequence":%b'
+    return b",".join([heading, fixed, rest]) + b"}"
 
 
-def _fields(values: Mapping[str, object]) -> str:
-    return dumps(values).decode()[1:-1]
+@lru_cache(maxsize=20_000)
+def _unquoted(text: str) -> bytes:
+    return orjson.dumps(text)[1:-1]
 
 
-def _each_as_json(scalars: Sequence[float | bool]) -> list[str]:
-    return dumps(scalars).decode()[1:-1].split(",")
+@lru_cache(maxsize=20_000)
+def _day_json(day: int) -> bytes:
+    # Sliced from a list, since what orjson returns holds on to far more than its length.
+    return _each_as_json([day_text(day)])[0]
+
+
+def _fields(values: Mapping[str, object]) -> bytes:
+    return orjson.dumps(values)[1:-1]
+
+
+def _each_as_json(scalars: Sequence[object]) -> list[bytes]:
+    """There must be one. Indented, each has a line of its own, and a line break within text is escaped."""
+    return orjson.dumps(scalars, option=orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")

@@ -49,11 +49,11 @@ class ClaimsModels:
 
     @cached_property
     def quiet_stamp(self) -> bytes:
-        return up_to_date_stamp(*self.tags, self.cache_size, alerting=False)
+        return up_to_date_stamp(*self.tags, alerting=False)
 
     @cached_property
     def alerting_stamp(self) -> bytes:
-        return up_to_date_stamp(*self.tags, self.cache_size, alerting=True)
+        return up_to_date_stamp(*self.tags, alerting=True)
 
     @cached_property
     def targets(self) -> tuple[str, ...]:
@@ -71,7 +71,3 @@ class ClaimsModels:
     @cached_property
     def memo_size(self) -> int:
         return self.risk.memo_size if self.risk else 0
-
-    @cached_property
-    def cache_size(self) -> int:
-        return self.risk.cache_size if self.risk else 0

@@ -1,6 +1,8 @@
 """One batch's patients, from the values that are read to the values that are written."""
 
 from collections.abc import Sequence
+from itertools import compress, count, repeat
+from operator import not_
 from typing import Final
 
 import numpy as np
@@ -10,10 +12,8 @@ from core.claims import revisions
 from core.claims.archive import fold, unfold
 from core.claims.days import NO_DAY
 from core.claims.keys import archive_key
-from core.claims.ledger import empty_ledger
 from core.claims.models import ClaimsModels
 from core.claims.revisions import Revisions, revise
-from core.claims.scorers import Caches
 from core.claims.standing import Standing, notes_of, open_alerts
 from core.states import States
 
@@ -23,71 +23,48 @@ MOST_REVISION_BYTES: Final = 16_000_000
 class Patients:
     """A patient's slot is their position in `keys`. None of them may have been erased."""
 
-    def __init__(
-        self, ids: Sequence[str], keys: Sequence[bytes], stored: Sequence[bytes | None], models: ClaimsModels
-    ) -> None:
-        self.keys = keys
-        self._models = models
-        self._values = [value or empty_ledger(id_) for value, id_ in zip(stored, ids, strict=True)]
+    def __init__(self, keys: Sequence[bytes], values: list[bytes], models: ClaimsModels) -> None:
+        self.keys, self._values, self._models = keys, values, models
         self._archives: dict[int, bytes | None] = {}
-        self._last_rows: dict[int, int] = {}
-        self._caches = bytearray()
         self._alert_notes: dict[int, bytes] = {}
         self.standings: dict[int, Standing] = {}
         """Of those who are not up to date: new, behind, last scored by other models, held or incomplete."""
-        quiet, alerting, cache_size = models.quiet_stamp, models.alerting_stamp, models.cache_size
-        for slot, value in enumerate(self._values):
-            if value.startswith(quiet):
-                continue
-            if value.startswith(alerting):
-                self._alert_notes[slot] = notes_of(value, cache_size)
+        is_quiet = map(bytes.startswith, values, repeat(models.quiet_stamp))
+        for slot in compress(count(), map(not_, is_quiet)):
+            if values[slot].startswith(models.alerting_stamp):
+                self._alert_notes[slot] = notes_of(values[slot])
             else:
-                self.standings[slot] = Standing.of(value)
+                self.standings[slot] = Standing.of(values[slot])
 
     def standing(self, slot: int) -> Standing:
         if slot not in self.standings:
             self.standings[slot] = Standing.of(self._values[slot])
         return self.standings[slot]
 
-    def open_alerts(self, slots: Sequence[int]) -> NDArray[np.bool_]:
+    def open_alerts(self) -> NDArray[np.bool_]:
         """Slots by targets, as stored. All false for a patient who was not up to date."""
-        targets = self._models.targets
-        rows = [bytes(len(targets))] * len(self.keys)
-        for slot, notes in self._alert_notes.items():
-            rows[slot] = open_alerts(notes, targets)
-        return np.frombuffer(b"".join([rows[slot] for slot in slots]), np.bool_).reshape(
-            len(slots), len(targets)
-        )
+        targets, notes = self._models.targets, self._alert_notes
+        is_open = np.zeros((len(self.keys), len(targets)), np.bool_)
+        if notes and targets:
+            flags = b"".join(map(open_alerts, notes.values(), repeat(targets)))
+            is_open[list(notes)] = np.frombuffer(flags, np.bool_).reshape(-1, len(targets))
+        return is_open
 
-    def lend_caches(self, slots: Sequence[int]) -> Caches:
-        """A row for each slot. What a patient's last row holds when `save` is called is kept."""
-        size, values, standings = self._models.cache_size, self._values, self.standings
-        self._last_rows = dict(zip(slots, range(len(slots)), strict=True))
-        if size:
-            self._caches = bytearray().join(
-                [
-                    standings[slot].cache or bytes(size) if slot in standings else values[slot][-size:]
-                    for slot in slots
-                ]
-            )
-        return np.frombuffer(self._caches, np.uint8).reshape(len(slots), size)
-
-    def revise(self, changes: bytes, slots: Sequence[int], states: States) -> Revisions | None:
+    def revise(self, changes: bytes, slots: NDArray[np.int64], states: States) -> Revisions | None:
         """Reads the archives that turn out to be needed. None if the batch must be cut for memory."""
         models = self._models
         while True:
             revised = revise(
                 self._values,
                 changes,
-                len(slots),
+                slots,
                 models.lookback_days,
                 models.summary_tag,
                 MOST_REVISION_BYTES,
             )
             if revised is None or not revised.needs_archives:
                 return revised
-            blocked = np.flatnonzero(revised.events[revisions.RESULT] == revisions.NEEDS_ARCHIVE)
-            wanted = list({slots[event] for event in blocked.tolist()})
+            wanted = list(set(slots[revised.events[revisions.RESULT] == revisions.NEEDS_ARCHIVE].tolist()))
             archives = states.get_many([archive_key(self.keys[slot]) for slot in wanted])
             for slot, archive in zip(wanted, archives, strict=True):
                 self._archives[slot], self._values[slot] = archive, unfold(self._values[slot], archive)
@@ -96,28 +73,25 @@ class Patients:
     def archives_read(self) -> int:
         return len(self._archives)
 
-    def save(self, revised: Revisions, slots: Sequence[int], states: States) -> None:
+    def save(self, revised: Revisions, slots: NDArray[np.int64], states: States) -> None:
         """Write the patients in these slots, archiving what is due."""
-        starts, stops, cuts = revised.patients.tolist()
-        buffer, keys, writes = revised.buffer.data, self.keys, dict[bytes, bytes | None]()
-        ledgers = {slot: buffer[starts[slot] : stops[slot]].tobytes() for slot in slots}
-        archives: dict[int, bytes | None] = {slot: None for slot in self._archives if slot in ledgers}
-        if due := [slot for slot in ledgers if cuts[slot] != NO_DAY]:
-            whole, due_cuts = [ledgers[slot] for slot in due], [cuts[slot] for slot in due]
-            folded = fold(whole, due_cuts, self._models.risk, self._models.summary_tag)
-            for slot, values in zip(due, folded, strict=True):
-                ledgers[slot], archives[slot] = values
+        is_saved = np.zeros(len(self.keys), np.bool_)
+        is_saved[slots] = True
+        starts, stops, cuts = revised.patients
+        spans = map(slice, starts.tolist(), stops.tolist())
+        values = list(map(revised.buffer.tobytes().__getitem__, spans))
+        archives: dict[int, bytes | None] = {slot: None for slot in self._archives if is_saved[slot]}
+        if due := (is_saved & (cuts != NO_DAY)).nonzero()[0].tolist():
+            whole = [values[slot] for slot in due]
+            folded = fold(whole, cuts[due].tolist(), self._models.risk, self._models.summary_tag)
+            for slot, parts in zip(due, folded, strict=True):
+                values[slot], archives[slot] = parts
         for slot, archive in archives.items():
             if archive != self._archives.get(slot):
-                writes[archive_key(keys[slot])] = archive
-        standings, caches, size = self.standings, bytes(self._caches), self._models.cache_size
-        notes = self._alert_notes
-        for slot, row in self._last_rows.items():
-            cache = caches[row * size : (row + 1) * size]
-            if slot in standings:
-                standings[slot].cache = cache
-            else:
-                writes[keys[slot]] = b"".join((ledgers.pop(slot), notes.get(slot, b""), cache))
-        for slot, ledger in ledgers.items():
-            writes[keys[slot]] = standings[slot].wrap(ledger)
-        states.put_many(writes)
+                states.put(archive_key(self.keys[slot]), archive)
+        for slot in self._alert_notes.keys() - self.standings.keys():
+            values[slot] += self._alert_notes[slot]
+        for slot, standing in self.standings.items():
+            if is_saved[slot]:
+                values[slot] = standing.wrap(values[slot])
+        states.put_many(compress(zip(self.keys, values, strict=True), is_saved.tolist()))

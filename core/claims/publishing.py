@@ -1,8 +1,9 @@
 """Scores the revisions that consumers should hear of, and writes their scores, alerts and forecasts."""
 
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +11,16 @@ from numpy.typing import NDArray
 from core import topics
 from core.claims import revisions
 from core.claims.alerts import AlertRule, Flip
-from core.claims.days import MILLISECONDS_A_DAY, NO_DAY
-from core.claims.messages import Heading, alert_message, forecast_messages, headings, score_messages
+from core.claims.changes import Change
+from core.claims.days import NO_DAY
+from core.claims.messages import Headings, alert_message, forecast_messages, score_messages
 from core.claims.models import ClaimsModels, Label
 from core.claims.patients import Patients
 from core.claims.reading import Rows, read_ledgers
 from core.claims.revisions import Revisions
-from core.claims.scorers import SCORED, STATUSES, Caches, Forecasts, RiskScores
+from core.claims.scorers import SCORED, STATUSES, Forecasts, RiskScores
 from core.claims.standing import NO_MODEL, Standing
-from core.step import Batch, Message, Outcome
+from core.step import MILLISECONDS_A_DAY, Batch, Outcome
 
 _NO_SINGLE_CAUSE = "the risk has reached the threshold"
 _STATUS_NAMES = np.array(STATUSES, object)
@@ -26,25 +28,27 @@ _STATUS_NAMES = np.array(STATUSES, object)
 
 @dataclass(slots=True)
 class Due:
-    """The events to publish, by position in the batch. A row is a position in `events`."""
+    """Which events are published, and which change a stored value. All is by position in the batch."""
 
-    events: list[int] = field(default_factory=list)
-    incomplete_rows: list[int] = field(default_factory=list)
+    published: NDArray[np.bool_]
+    touched: NDArray[np.bool_]
+    incomplete: list[int] = field(default_factory=list)
     former_models: dict[int, bytes] = field(default_factory=dict)
-    """For each patient's first row under this risk model, the tag of the model before."""
+    """For each patient's first published event under this risk model, the tag of the model before."""
 
 
-@dataclass(slots=True)
-class _Cells:
-    """Scores, running through each row's `width` targets in turn. A risk is NaN unless it is scored."""
+class _Cells(NamedTuple):
+    """Rows by targets. A risk is NaN unless it is scored."""
 
-    width: int
-    statuses: list[str]
-    risks: list[float]
-    alerting: list[bool]
+    statuses: NDArray[Any]
+    risks: NDArray[np.float64]
+    alerting: NDArray[np.bool_]
 
-    def of(self, row: int) -> slice:
-        return slice(row * self.width, (row + 1) * self.width)
+
+class _Alert(NamedTuple):
+    row: int
+    flip: Flip
+    former_model: bytes
 
 
 class Publisher:
@@ -54,48 +58,40 @@ class Publisher:
         self._rule = AlertRule(self._targets, *levels)
 
     def publish(
-        self, batch: Batch[Any], slots: Sequence[int], due: Due, patients: Patients, revised: Revisions
+        self, batch: Batch[Change], slots: NDArray[np.int64], due: Due, patients: Patients, revised: Revisions
     ) -> Outcome:
-        """Also brings the patients' alerts up to date."""
-        models, outcome = self._models, Outcome()
-        starts = revised.events[revisions.AFTER]
-        if len(due.events) < len(slots):
-            batch = batch.take(due.events)
-            slots, starts = [slots[event] for event in due.events], starts[due.events]
-        rows = read_ledgers(revised.buffer, starts, models.memo_size)
-        patient_ids = [event.patient_id for event in batch.events]
-        heads = headings(batch.source, patient_ids, batch.sequences, rows.as_of.tolist())
+        """Also brings the patients' alerts up to date. A row is an event that is published."""
+        models, outcome, positions = self._models, Outcome(), due.published.nonzero()[0]
+        if not len(positions):
+            return outcome
+        if len(positions) < len(slots):
+            batch, slots = batch.take(positions.tolist()), slots[positions]
+        rows = read_ledgers(revised.buffer, revised.events[revisions.AFTER, positions], models.memo_size)
+        patient_ids = list(map(attrgetter("patient_id"), batch.events))
+        heads = Headings.of(batch.sources, patient_ids, batch.sequences, rows.as_of.tolist())
 
-        statuses, risks = self._score(rows, patients.lend_caches(slots), outcome)
-        if due.incomplete_rows:
-            statuses[due.incomplete_rows], risks[due.incomplete_rows] = "incomplete", np.nan
-        is_open = np.zeros(risks.shape, np.bool_) if self._shadow else patients.open_alerts(slots)
-        flips = self._rule.may_flip(is_open, risks)
-        alerting = flips if self._shadow else is_open
-        cells = _Cells(
-            len(self._targets), statuses.ravel().tolist(), risks.ravel().tolist(), alerting.ravel().tolist()
-        )
-        if not self._shadow:
-            risks_before = self._risks_before(due, revised)
-            for row in _rows_to_review(slots, patients, [*flips.nonzero()[0].tolist(), *due.former_models]):
-                standing, today = patients.standing(slots[row]), batch.timestamps[row] // MILLISECONDS_A_DAY
-                if row in risks_before:
-                    lot = int.from_bytes(patients.keys[slots[row]])
-                    self._rule.change_model(standing, risks_before[row], today, lot)
-                own = cells.of(row)
-                for flip in self._rule.review(standing, cells.statuses[own], cells.risks[own], today):
-                    former = due.former_models.get(row, NO_MODEL)
-                    self._announce(heads[row], former, flip, self._reasons(rows, row, flip), outcome)
-                cells.alerting[own] = [target in standing.alerts for target in self._targets]
+        statuses, risks = self._score(rows, outcome)
+        incomplete = positions.searchsorted(due.incomplete).tolist() if due.incomplete else []
+        if incomplete:
+            statuses[incomplete], risks[incomplete] = "incomplete", np.nan
+        if self._shadow:
+            cells = _Cells(statuses, risks, self._rule.may_flip(np.zeros(risks.shape, np.bool_), risks))
+        else:
+            cells = _Cells(statuses, risks, patients.open_alerts()[slots])
+            formers = self._under_former_models(due, positions, revised)
+            alerts = self._review(cells, slots, batch, patients, formers)
+            self._announce(heads, alerts, self._reasons(rows, alerts), outcome)
 
         if models.risk:
             if due.former_models:
                 outcome.counts["cache_rebuilds"] = len(due.former_models)
-            outcome.messages[topics.RISK_SCORES] = self._score_messages(heads, cells)
+            outcome.messages[topics.RISK_SCORES] = score_messages(
+                heads, models.risk_label, self._targets, *cells
+            )
         if models.cost:
             forecasts = models.cost.forecast(rows.histories, rows.as_of)
             _measure(forecasts, outcome)
-            withheld = dict.fromkeys(due.incomplete_rows, "incomplete")
+            withheld = dict.fromkeys(incomplete, "incomplete")
             outcome.messages[topics.COST_FORECASTS] = forecast_messages(
                 heads, models.cost_label, forecasts.amounts.round(2).tolist(), forecasts.remarks, withheld
             )
@@ -104,60 +100,100 @@ class Publisher:
     def withdraw(self, source: str, patient_id: str, sequence: int, standing: Standing) -> Outcome:
         """Overwrite all that consumers hold of an erased patient."""
         models, outcome = self._models, Outcome()
-        heads, width = headings(source, [patient_id], [sequence], [NO_DAY]), len(self._targets)
-        cells = _Cells(width, ["erased"] * width, [np.nan] * width, [False] * width)
+        heads, shape = Headings.of([source], [patient_id], [sequence], [NO_DAY]), (1, len(self._targets))
+        cells = _Cells(np.full(shape, "erased", object), np.full(shape, np.nan), np.zeros(shape, np.bool_))
         if not self._shadow:
-            for flip in self._rule.review(standing, cells.statuses, cells.risks, 0):
-                self._announce(heads[0], standing.risk_tag, flip, [str(flip.cleared_because)], outcome)
+            flips = self._rule.review(standing, cells.statuses[0].tolist(), cells.risks[0].tolist(), 0)
+            self._announce(heads, [_Alert(0, flip, standing.risk_tag) for flip in flips], {}, outcome)
         if models.risk and (self._shadow or standing.risk_tag != NO_MODEL):
-            outcome.messages[topics.RISK_SCORES] = self._score_messages(heads, cells)
+            outcome.messages[topics.RISK_SCORES] = score_messages(
+                heads, models.risk_label, self._targets, *cells
+            )
         if models.cost and (self._shadow or standing.cost_tag != NO_MODEL):
             forecasts = forecast_messages(heads, models.cost_label, [()], {}, {0: "erased"})
             outcome.messages[topics.COST_FORECASTS] = forecasts
         return outcome
 
-    def _score(
-        self, rows: Rows, caches: Caches | None, outcome: Outcome
-    ) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    def _score(self, rows: Rows, outcome: Outcome) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """The names of the statuses, and the risks, as rows by targets."""
         if self._models.risk is None:
             return np.empty((len(rows.as_of), 0), object), np.empty((len(rows.as_of), 0))
-        scores = self._models.risk.score(*rows, caches)
+        scores = self._models.risk.score(*rows)
         _measure(scores, outcome)
         return _STATUS_NAMES.take(scores.status), np.where(scores.status == SCORED, scores.risk, np.nan)
 
-    def _score_messages(self, heads: Sequence[Heading], cells: _Cells) -> list[Message]:
-        label = self._models.risk_label
-        return score_messages(heads, label, self._targets, cells.statuses, cells.risks, cells.alerting)
-
-    def _risks_before(self, due: Due, revised: Revisions) -> dict[int, list[float]]:
-        """What this model makes of the patients whom another scored last, without their new event."""
+    def _under_former_models(
+        self, due: Due, positions: NDArray[np.int64], revised: Revisions
+    ) -> dict[int, tuple[bytes, list[float]]]:
+        """By row: the model that scored the patient last, and this one's risks without their new event."""
         if not due.former_models:
             return {}
-        starts = revised.events[revisions.BEFORE].take([due.events[row] for row in due.former_models])
-        _, risks = self._score(read_ledgers(revised.buffer, starts, self._models.memo_size), None, Outcome())
-        return dict(zip(due.former_models, risks.tolist(), strict=True))
+        firsts = list(due.former_models)
+        before = read_ledgers(
+            revised.buffer, revised.events[revisions.BEFORE, firsts], self._models.memo_size
+        )
+        formers = zip(due.former_models.values(), self._score(before, Outcome())[1].tolist(), strict=True)
+        return dict(zip(positions.searchsorted(firsts).tolist(), formers, strict=True))
 
-    def _reasons(self, rows: Rows, row: int, flip: Flip) -> list[str]:
-        if flip.cleared_because:
-            return [flip.cleared_because]
-        assert self._models.risk is not None
-        return self._models.risk.reasons(*rows, row, self._targets.index(flip.target)) or [_NO_SINGLE_CAUSE]
+    def _review(
+        self,
+        cells: _Cells,
+        slots: NDArray[np.int64],
+        batch: Batch[Change],
+        patients: Patients,
+        formers: dict[int, tuple[bytes, list[float]]],
+    ) -> list[_Alert]:
+        """Go through each row of the patients whose alerts may change, or whose open ones `cells` lack."""
+        watched = [slot for slot, standing in patients.standings.items() if standing.alerts or standing.holds]
+        doubtful = [*self._rule.may_flip(cells.alerting, cells.risks).nonzero()[0].tolist(), *formers]
+        if not watched and not doubtful:
+            return []
+        is_watched = np.zeros(len(patients.keys), np.bool_)
+        is_watched[[*watched, *slots[doubtful].tolist()]] = True
+        rows = is_watched[slots].nonzero()[0]
+        alerts, alerting = [], []
+        columns = (column.tolist() for column in (rows, slots[rows], cells.statuses[rows], cells.risks[rows]))
+        for row, slot, statuses, risks in zip(*columns, strict=True):
+            standing, today = patients.standing(slot), batch.timestamps[row] // MILLISECONDS_A_DAY
+            former, risks_before = formers.get(row, (NO_MODEL, []))
+            if row in formers:
+                self._rule.change_model(standing, risks_before, today, int.from_bytes(patients.keys[slot]))
+            alerts += [
+                _Alert(row, flip, former) for flip in self._rule.review(standing, statuses, risks, today)
+            ]
+            alerting.append([target in standing.alerts for target in self._targets])
+        if alerting:
+            cells.alerting[rows] = alerting
+        return alerts
+
+    def _reasons(self, rows: Rows, alerts: list[_Alert]) -> dict[tuple[int, str], list[str]]:
+        """For each alert that is raised, by its row and target."""
+        raised = defaultdict(list)
+        for row, flip, _ in alerts:
+            if not flip.cleared_because:
+                raised[flip.target].append(row)
+        reasons: dict[tuple[int, str], list[str]] = {}
+        for target, own_rows in raised.items():
+            assert self._models.risk is not None
+            found = self._models.risk.reasons(*rows, own_rows, self._targets.index(target))
+            reasons |= {
+                (row, target): each or [_NO_SINGLE_CAUSE] for row, each in zip(own_rows, found, strict=True)
+            }
+        return reasons
 
     def _announce(
-        self, head: Heading, former_model: bytes, flip: Flip, reasons: list[str], outcome: Outcome
+        self,
+        heads: Headings,
+        alerts: list[_Alert],
+        reasons: dict[tuple[int, str], list[str]],
+        outcome: Outcome,
     ) -> None:
-        # Without a risk model, an alert that is still open is cleared in the name of the last one.
-        label = self._models.risk_label if self._models.risk else Label(f"risk-{former_model.hex()}")
-        outcome.topic(topics.RISK_ALERTS).append(alert_message(head, label, flip, reasons))
-        outcome.counts["alerts_cleared" if flip.cleared_because else "alerts_raised"] += 1
-
-
-def _rows_to_review(slots: Sequence[int], patients: Patients, doubtful_rows: list[int]) -> list[int]:
-    """Every row of a patient whose alerts may change, or whose open ones `open_alerts` left out."""
-    watched = {slot for slot, standing in patients.standings.items() if standing.alerts or standing.holds}
-    watched.update([slots[row] for row in doubtful_rows])
-    return [row for row, slot in enumerate(slots) if slot in watched] if watched else []
+        for row, flip, former_model in alerts:
+            # Without a risk model, an alert that is still open is cleared in the name of the last one.
+            label = self._models.risk_label if self._models.risk else Label(f"risk-{former_model.hex()}")
+            why = [flip.cleared_because] if flip.cleared_because else reasons[row, flip.target]
+            outcome.topic(topics.RISK_ALERTS).append(alert_message(heads.row(row), label, flip, why))
+            outcome.counts["alerts_cleared" if flip.cleared_because else "alerts_raised"] += 1
 
 
 def _measure(result: RiskScores | Forecasts, outcome: Outcome) -> None:

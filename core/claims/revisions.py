@@ -39,23 +39,29 @@ class Revisions(NamedTuple):
 
 
 def revise(
-    values: Sequence[bytes], encoded: bytes, count: int, lookback_days: int, tag: int, most_bytes: int
+    values: Sequence[bytes],
+    encoded: bytes,
+    slots: NDArray[np.int64],
+    lookback_days: int,
+    tag: int,
+    most_bytes: int,
 ) -> Revisions | None:
-    """None if several changes would take more than `most_bytes`. Revisions have no trailer.
+    """Each change's slot is a position in `values`. None if several would take more than `most_bytes`.
 
-    After a result of NEEDS_ARCHIVE, that patient's are void: unfold the ledger and revise again.
+    Revisions have no trailer. After a result of NEEDS_ARCHIVE, that patient's are void: unfold the ledger
+    and revise again.
     """
     given = np.frombuffer(bytearray().join([encoded, *values, PADDING]), np.uint8)
     patients = np.empty((3, len(values)), np.int64)
-    patients[STOP] = [len(value) for value in values]
-    room = _lay_out(given, len(encoded), count, patients)
-    if room > most_bytes and count > 1:
+    patients[STOP] = list(map(len, values))
+    room = _lay_out(given, len(encoded), slots, patients)
+    if room > most_bytes and len(slots) > 1:
         return None
     buffer = np.empty(len(given) + _SCRATCH_BYTES + room + _SCRATCH_BYTES, np.uint8)
     buffer[: len(given)] = given
-    events = np.empty((3, count), np.int64)
+    events = np.empty((3, len(slots)), np.int64)
     return Revisions(
-        buffer, events, patients, _apply(buffer, len(given), events, patients, lookback_days, tag)
+        buffer, events, patients, _apply(buffer, len(given), slots, events, patients, lookback_days, tag)
     )
 
 
@@ -75,15 +81,15 @@ def _change_size(buffer: Buffer, at: int) -> int:
 
 
 @kernel
-def _lay_out(buffer: Buffer, first_value: int, count: int, patients: NDArray[np.int64]) -> int:
+def _lay_out(buffer: Buffer, first_value: int, slots: NDArray[np.int64], patients: NDArray[np.int64]) -> int:
     """Turn the values' sizes, in STOP, into their places. Return the most that the revisions can take."""
     at = first_value
     for slot in range(patients.shape[1]):
         patients[START, slot] = at
         at += patients[STOP, slot]
     at = room = 0
-    for _ in range(count):
-        slot, size = load(buffer, at + changes.SLOT), _change_size(buffer, at)
+    for slot in slots:
+        size = _change_size(buffer, at)
         patients[STOP, slot] += size  # a record is smaller than the change that it comes from
         room += patients[STOP, slot]
         at += size
@@ -94,6 +100,7 @@ def _lay_out(buffer: Buffer, first_value: int, count: int, patients: NDArray[np.
 def _apply(
     buffer: Buffer,
     scratch: int,
+    slots: NDArray[np.int64],
     events: NDArray[np.int64],
     patients: NDArray[np.int64],
     lookback_days: int,
@@ -102,7 +109,7 @@ def _apply(
     change: int = np.int64(0)  # type: ignore[assignment]  # a literal would compile each callee twice
     free, needs_archives = scratch + _SCRATCH_BYTES, False
     for event in range(events.shape[1]):
-        kind, slot = load(buffer, change + changes.KIND), load(buffer, change + changes.SLOT)
+        kind, slot = load(buffer, change + changes.KIND), slots[event]
         start = events[BEFORE, event] = patients[START, slot]
         result = UNCHANGED
         if kind == changes.CLAIM:

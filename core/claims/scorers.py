@@ -21,8 +21,6 @@ SCORED, DIAGNOSED, INSUFFICIENT_HISTORY, OUT_OF_SCOPE = range(len(STATUSES))
 
 Memos = NDArray[np.uint8]
 """A row of `memo_size` bytes for each row of histories; all zero where no claim is left out."""
-Caches = NDArray[np.uint8]
-"""A row of `cache_size` bytes for each row: what `score` last left there for the patient, or zeros."""
 
 
 class RiskScores(NamedTuple):
@@ -62,24 +60,18 @@ class RiskScorer(Scorer, Protocol):
     @property
     def memo_size(self) -> int: ...
 
-    @property
-    def cache_size(self) -> int: ...
-
     def remember(self, left_out: Histories, before_day: NDArray[np.int32]) -> Memos:
         """All that scoring needs of each patient's claims before `before_day`, which `left_out` holds.
 
         Scoring the later claims with this memo must equal scoring every claim with a memo of zeros.
         """
 
-    def score(
-        self, histories: Histories, as_of: NDArray[np.int32], memos: Memos, caches: Caches | None = None
-    ) -> RiskScores:
-        """Rewrites `caches`. Neither the scores nor what it writes may depend on what they held."""
+    def score(self, histories: Histories, as_of: NDArray[np.int32], memos: Memos) -> RiskScores: ...
 
     def reasons(
-        self, histories: Histories, as_of: NDArray[np.int32], memos: Memos, row: int, target: int
-    ) -> list[str]:
-        """What raises one scored risk most, in plain words, strongest first."""
+        self, histories: Histories, as_of: NDArray[np.int32], memos: Memos, rows: Sequence[int], target: int
+    ) -> list[list[str]]:
+        """For each of these scored rows, what raises its risk most, in plain words, strongest first."""
 
     def explain(self, history: Histories, as_of: int) -> dict[str, Any]:
         """For one patient's whole history, as JSON data: the weekly strip, and what moved each risk."""

@@ -1,7 +1,7 @@
 """What consumers have been told about a patient, and what they are still owed.
 
-It is stored around the ledger: in the stamp before it, and in a trailer of JSON notes and then the risk
-model's cache. Most patients are up to date, and the step builds no `Standing` unless an alert flips.
+It is stored around the ledger: in the stamp before it, and in a trailer of JSON notes. Most patients are
+up to date, and the step builds no `Standing` unless an alert flips.
 """
 
 import struct
@@ -11,14 +11,12 @@ from typing import Final
 
 import orjson
 
-from core.claims.changes import Change, rank_of
-from core.claims.days import day_of
+from core.claims.changes import Change
 from core.claims.ledger import FORMAT, STAMP_BYTES, ledger_size
 from core.errors import UserError
-from core.events import Claim, Rescore
 
 NO_MODEL: Final = bytes(6)
-_STAMP = struct.Struct("<cB6s6sI")
+_STAMP = struct.Struct("<cB6s6s")
 _BEHIND, _HAS_ALERTS, _HAS_HOLDS_OR_FAILURES = 1, 2, 4
 
 
@@ -26,12 +24,12 @@ def model_tag(version: str | None) -> bytes:
     return bytes.fromhex(version.partition("-")[2]) if version else NO_MODEL
 
 
-def up_to_date_stamp(risk_tag: bytes, cost_tag: bytes, cache_size: int, *, alerting: bool) -> bytes:
-    return _STAMP.pack(FORMAT, _HAS_ALERTS * alerting, risk_tag, cost_tag, cache_size)
+def up_to_date_stamp(risk_tag: bytes, cost_tag: bytes, *, alerting: bool) -> bytes:
+    return _STAMP.pack(FORMAT, _HAS_ALERTS * alerting, risk_tag, cost_tag)
 
 
-def notes_of(value: bytes, cache_size: int) -> bytes:
-    return value[ledger_size(value) : len(value) - cache_size]
+def notes_of(value: bytes) -> bytes:
+    return value[ledger_size(value) :]
 
 
 @lru_cache(maxsize=4_096)
@@ -51,8 +49,6 @@ class Standing:
     risk_tag: bytes = NO_MODEL
     """The model of the last scores published."""
     cost_tag: bytes = NO_MODEL
-    cache: bytes = b""
-    """What that risk model worked out then, and can use again."""
     behind: bool = False
     """Something has changed since then without being published."""
     alerts: dict[str, float] = field(default_factory=dict)
@@ -65,9 +61,9 @@ class Standing:
     @classmethod
     def of(cls, value: bytes) -> "Standing":
         require_format(value)
-        _, flags, risk_tag, cost_tag, cache_size = _STAMP.unpack_from(value)
-        notes = orjson.loads(notes_of(value, cache_size)) if flags & ~_BEHIND else ()
-        return cls(risk_tag, cost_tag, value[len(value) - cache_size :], bool(flags & _BEHIND), *notes)
+        _, flags, risk_tag, cost_tag = _STAMP.unpack_from(value)
+        notes = orjson.loads(notes_of(value)) if flags & ~_BEHIND else ()
+        return cls(risk_tag, cost_tag, bool(flags & _BEHIND), *notes)
 
     def wrap(self, ledger: bytes) -> bytes:
         """The value to store, given a ledger without a trailer."""
@@ -75,24 +71,18 @@ class Standing:
         if self.alerts or self.holds or self.failures:
             flags |= _HAS_HOLDS_OR_FAILURES if self.holds or self.failures else _HAS_ALERTS
             notes = orjson.dumps((self.alerts, self.holds, self.failures), option=orjson.OPT_SORT_KEYS)
-        stamp = _STAMP.pack(FORMAT, flags, self.risk_tag, self.cost_tag, len(self.cache))
-        return b"".join((stamp, ledger[STAMP_BYTES:], notes, self.cache))
+        stamp = _STAMP.pack(FORMAT, flags, self.risk_tag, self.cost_tag)
+        return b"".join((stamp, ledger[STAMP_BYTES:], notes))
 
     def fail(self, event: Change) -> None:
-        subject, rank = _subject(event)
+        subject, rank = event.subject
         self.failures[subject] = max(rank, self.failures.get(subject, rank))
         self.behind = True
 
     def make_good(self, event: Change) -> bool:
         """Whether the event replays or supersedes one that failed, which is then forgotten."""
-        subject, rank = _subject(event)
+        subject, rank = event.subject
         if self.failures.get(subject, rank + 1) > rank:
             return False
         del self.failures[subject]
         return True
-
-
-def _subject(event: Change) -> tuple[str, int]:
-    if isinstance(event, Rescore):
-        return event.type, day_of(event.as_of)
-    return f"claim {event.claim_id}" if isinstance(event, Claim) else event.type, rank_of(event)

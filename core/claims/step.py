@@ -1,12 +1,17 @@
 """The claims agent: keeps each patient's ledger, and publishes risk scores, alerts and cost forecasts."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from core import topics
 from core.claims import revisions
 from core.claims.archive import unfold
-from core.claims.changes import Change, encode_changes
+from core.claims.changes import ENCODERS, ERASURE, NO_CHANGE, RESCORE, Change, Refusal
 from core.claims.inspection import describe_patient
 from core.claims.keys import LEDGER, archive_key, known_patient, owner
 from core.claims.ledger import empty_ledger, ledger_size
@@ -15,17 +20,15 @@ from core.claims.patients import Patients
 from core.claims.publishing import Due, Publisher
 from core.claims.standing import NO_MODEL, Standing
 from core.erasure import ERASED, Pseudonyms
-from core.events import ClaimsEvent, Erase, Forget, Rescore
+from core.events import Erase, Forget
 from core.model_files import ModelFiles
 from core.states import States
-from core.step import Batch, Outcome, Step
+from core.step import MILLISECONDS_A_DAY, Batch, Outcome, Step
 
-Event = ClaimsEvent | Forget
-_ERASURES = (Erase, Forget)
 _TOO_MANY = f"patient_id: has {revisions.MOST_CLAIMS:,} claims already, so it may stand for many people"
 
 
-class ClaimsStep(Step[Event]):
+class ClaimsStep(Step[Change]):
     def __init__(
         self, models: Mapping[str, ModelFiles] | ClaimsModels, pseudonyms: Pseudonyms, shadow: bool = False
     ) -> None:
@@ -44,25 +47,75 @@ class ClaimsStep(Step[Event]):
         models = [model for model in (self._models.risk, self._models.cost) if model]
         return {name: shares for model in models for name, shares in model.expected_histograms.items()}
 
-    def __call__(self, batch: Batch[Event], states: States) -> Outcome:
-        if set(map(type, batch.events)).isdisjoint(_ERASURES):
-            return self._change(cast(Batch[Change], batch), states)
-        states.get_many([self._key(event) for event in batch.events])
-        outcome, start = Outcome(), 0
-        for position, event in enumerate(batch.events):
-            if isinstance(event, _ERASURES):
-                outcome.absorb(self(batch.part(start, position), states))
-                outcome.absorb(self._erase(self._key(event), batch.source, batch.sequences[position], states))
-                start = position + 1
-        outcome.absorb(self(batch.part(start, len(batch.events)), states))
+    def prepare(self, event: Any, timestamp: int) -> Change:
+        """Encoding an event while it is in the processor's cache spares keeping a batch of large objects."""
+        kind = type(event)
+        if kind is Forget:
+            return Change(LEDGER + bytes.fromhex(event.pseudonym), "", ERASURE)
+        patient_id = event.patient_id
+        key = LEDGER + self._pseudonyms(patient_id)
+        if kind is Erase:
+            return Change(key, patient_id, ERASURE)
+        try:
+            encoded = ENCODERS[kind](event, timestamp // MILLISECONDS_A_DAY + 1)
+        except Refusal as refusal:
+            return Change(key, patient_id, NO_CHANGE, refusal=str(refusal))
+        return Change(key, patient_id, encoded, event.backfill)
+
+    def own_keys(self, batch: Batch[Change]) -> Sequence[bytes] | None:
+        # An erasure that is passed on names no patient, and goes to every partition.
+        if not all(change.patient_id for change in batch.events):
+            return None
+        return [key for change in batch.events for key in (change.key, archive_key(change.key))]
+
+    def __call__(self, batch: Batch[Change], states: States) -> Outcome:
+        if not batch.events:
+            return Outcome()
+        keys, patient_ids, encoded, backfill, refusals = zip(*batch.events, strict=True)
+        if ERASURE in encoded:
+            states.get_many(keys)
+            return self._with_erasures(batch, states)
+        slot_of: dict[bytes, int] = defaultdict(count().__next__)
+        slots = np.fromiter(map(slot_of.__getitem__, keys), np.int64, len(keys))
+        stored = states.get_many(list(slot_of))
+        if ERASED in stored:
+            # Dropped, not refused, since a dead letter would keep the patient's data.
+            allowed = [position for position, slot in enumerate(slots.tolist()) if stored[slot] != ERASED]
+            outcome = self(batch.take(allowed), states)
+            outcome.counts["blocked_events"] += len(slots) - len(allowed)
+            return outcome
+        if not all(stored):
+            id_of = dict(zip(keys, patient_ids, strict=True))
+            stored = [value or empty_ledger(id_of[key]) for key, value in zip(slot_of, stored, strict=True)]
+
+        patients = Patients(list(slot_of), cast(list[bytes], list(stored)), self._models)
+        revised = patients.revise(b"".join(encoded), slots, states)
+        if revised is None:
+            half = len(slots) // 2
+            outcome = self(batch.part(0, half), states)
+            outcome.absorb(self(batch.part(half, len(slots)), states))
+            return outcome
+
+        results = revised.events[revisions.RESULT]
+        refused = {at: cause for at, cause in enumerate(refusals) if cause} if any(refusals) else {}
+        refused |= dict.fromkeys((results == revisions.TOO_MANY).nonzero()[0].tolist(), _TOO_MANY)
+        changed = results == revisions.CHANGED
+        due = self._choose(batch.events, slots, changed, changed & ~np.array(backfill), refused, patients)
+        outcome = self._publisher.publish(batch, slots, due, patients, revised)
+        patients.save(revised, slots[due.touched], states)
+        outcome.refused = {batch.sequences[position]: cause for position, cause in refused.items()}
+        if unchanged := len(slots) - np.count_nonzero(due.touched) - len(refused):
+            outcome.counts["unchanged_events"] = int(unchanged)
+        if patients.archives_read:
+            outcome.counts["archives_read"] = patients.archives_read
         return outcome
 
     def routing_key(self, key: bytes, value: bytes) -> str | None:
         return owner(key, value)
 
-    def record_failure(self, event: Event, states: States) -> None:
-        key = self._key(event)
-        if isinstance(event, _ERASURES) or states.get(key) == ERASED:
+    def record_failure(self, event: Change, states: States) -> None:
+        key = event.key
+        if event.encoded == ERASURE or event.refusal or states.get(key) == ERASED:
             return
         value = states.get(key) or empty_ledger(event.patient_id)
         standing = Standing.of(value)
@@ -77,10 +130,17 @@ class ClaimsStep(Step[Event]):
         standing = Standing.of(value)
         return describe_patient(routing_key, unfold(value, archive), standing, self._models)
 
-    def _key(self, event: Event) -> bytes:
-        if isinstance(event, Forget):
-            return LEDGER + bytes.fromhex(event.pseudonym)
-        return LEDGER + self._pseudonyms(event.patient_id)
+    def _with_erasures(self, batch: Batch[Change], states: States) -> Outcome:
+        outcome, start = Outcome(), 0
+        for position, change in enumerate(batch.events):
+            if change.encoded == ERASURE:
+                outcome.absorb(self(batch.part(start, position), states))
+                outcome.absorb(
+                    self._erase(change.key, batch.sources[position], batch.sequences[position], states)
+                )
+                start = position + 1
+        outcome.absorb(self(batch.part(start, len(batch.events)), states))
+        return outcome
 
     def _erase(self, key: bytes, source: str, sequence: int, states: States) -> Outcome:
         value = states.get(key)
@@ -91,78 +151,42 @@ class ClaimsStep(Step[Event]):
             return Outcome()
         return self._publisher.withdraw(source, str(known_patient(key, value)), sequence, Standing.of(value))
 
-    def _change(self, batch: Batch[Change], states: States) -> Outcome:
-        if not batch.events:
-            return Outcome()
-        slot_of: dict[str, int] = {}
-        slots = [slot_of.setdefault(event.patient_id, len(slot_of)) for event in batch.events]
-        keys = [LEDGER + pseudonym for pseudonym in map(self._pseudonyms, slot_of)]
-        stored = states.get_many(keys)
-        if ERASED in stored:
-            # Dropped, not refused, since a dead letter would keep the patient's data.
-            allowed = [position for position, slot in enumerate(slots) if stored[slot] != ERASED]
-            outcome = self._change(batch.take(allowed), states)
-            outcome.counts["blocked_events"] += len(slots) - len(allowed)
-            return outcome
-
-        changes, refused = encode_changes(batch.events, slots, batch.timestamps)
-        patients = Patients(list(slot_of), keys, stored, self._models)
-        revised = patients.revise(changes, slots, states)
-        if revised is None:
-            half = len(slots) // 2
-            outcome = self._change(batch.part(0, half), states)
-            outcome.absorb(self._change(batch.part(half, len(slots)), states))
-            return outcome
-
-        results = revised.events[revisions.RESULT].tolist()
-        if revisions.TOO_MANY in results:
-            refused |= {at: _TOO_MANY for at, result in enumerate(results) if result == revisions.TOO_MANY}
-        due, touched = self._choose(batch.events, slots, results, refused, patients)
-        outcome = self._publisher.publish(batch, slots, due, patients, revised) if due.events else Outcome()
-        patients.save(revised, touched, states)
-        outcome.refused = {batch.sequences[position]: cause for position, cause in refused.items()}
-        if unchanged := len(slots) - len(touched) - len(refused):
-            outcome.counts["unchanged_events"] = unchanged
-        if patients.archives_read:
-            outcome.counts["archives_read"] = patients.archives_read
-        return outcome
-
     def _choose(
         self,
-        events: Sequence[Change],
-        slots: Sequence[int],
-        results: Sequence[int],
+        changes: Sequence[Change],
+        slots: NDArray[np.int64],
+        changed: NDArray[np.bool_],
+        plain: NDArray[np.bool_],
         refused: Mapping[int, str],
         patients: Patients,
-    ) -> tuple[Due, list[int]]:
-        """The events to publish, and the slot of each event that changes a stored value.
+    ) -> Due:
+        """A `plain` change is published with no more ado, if all its patient's are and they are up to date.
 
         A rescore that moves no clock still publishes a patient who is behind or whose models have changed.
         """
-        due, touched, standings, tags = Due(), [], patients.standings, self._models.tags
-        for position, (event, slot, result) in enumerate(zip(events, slots, results, strict=True)):
-            changed = result == revisions.CHANGED
-            if changed and slot not in standings and not event.backfill:
-                due.events.append(position)
-                touched.append(slot)
-                continue
+        is_unusual = np.zeros(len(patients.keys), np.bool_)
+        is_unusual[[*patients.standings, *slots[~plain].tolist()]] = True
+        unusual, tags = is_unusual[slots], self._models.tags
+        due = Due(published=~unusual, touched=~unusual)
+        positions = unusual.nonzero()[0].tolist()
+        for position, slot, is_new in zip(
+            positions, slots[unusual].tolist(), changed[unusual].tolist(), strict=True
+        ):
             if position in refused:
                 continue
-            standing = patients.standing(slot)
-            if standing.failures and standing.make_good(event):
-                changed = True
-            if event.backfill:
-                if changed:
-                    standing.behind = True
-                    touched.append(slot)
+            change, standing = changes[position], patients.standing(slot)
+            if standing.failures and standing.make_good(change):
+                is_new = True
+            if change.backfill:
+                if is_new:
+                    standing.behind = due.touched[position] = True
                 continue
             is_owed = self._shadow or standing.behind or (standing.risk_tag, standing.cost_tag) != tags
-            if changed or (is_owed and type(event) is Rescore):
+            if is_new or (is_owed and change.kind == RESCORE):
                 if standing.failures:
-                    due.incomplete_rows.append(len(due.events))
+                    due.incomplete.append(position)
                 if standing.risk_tag not in (NO_MODEL, tags[0]):
-                    due.former_models[len(due.events)], standing.cache = standing.risk_tag, b""
+                    due.former_models[position] = standing.risk_tag
                 (standing.risk_tag, standing.cost_tag), standing.behind = tags, False
-                due.events.append(position)
-                touched.append(slot)
-        return due, touched
+                due.published[position] = due.touched[position] = True
+        return due

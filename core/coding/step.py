@@ -17,9 +17,7 @@ from core.erasure import ERASED, Pseudonyms
 from core.events import MAX_CODES, Forget, Visit, routing_key
 from core.model_files import ModelFiles
 from core.states import States
-from core.step import Batch, Outcome, Step
-
-_MILLISECONDS_A_DAY = 86_400_000
+from core.step import MILLISECONDS_A_DAY, Batch, Outcome, Step
 
 
 class _Revision(NamedTuple):
@@ -55,6 +53,7 @@ class CodingStep(Step[Visit | Forget]):
         visits = OpenVisits(states, self._pseudonyms, self.coder.model.setup.open_days, parts)
         outcome = Outcome()
         waiting: list[_Revision] = []
+        source = batch.sources[0] if batch.sources else ""
         for event, sequence, timestamp in zip(batch.events, batch.sequences, batch.timestamps, strict=True):
             if isinstance(event, Forget):
                 waiting += [
@@ -67,15 +66,15 @@ class CodingStep(Step[Visit | Forget]):
             elif visits.overflows(event):
                 outcome.refused[sequence] = f"visit: more than {MOST_ITEMS:,} items or {MAX_CODES} codes"
             else:
-                day = timestamp // _MILLISECONDS_A_DAY
+                day = timestamp // MILLISECONDS_A_DAY
                 visit = visits.add(event, day)
                 if visit and not event.backfill:
                     waiting.append(self._revision(visit, sequence))
                 visits.sweep(day)
             if len(waiting) >= VISITS_AT_ONCE:
-                self._publish(waiting, batch.source, outcome)
+                self._publish(waiting, source, outcome)
                 waiting.clear()
-        self._publish(waiting, batch.source, outcome)
+        self._publish(waiting, source, outcome)
         visits.save()
         return outcome
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from core import topics
 from core.decoding import describe_invalid, event_adapter
 from core.events import Claim, FeedEvent, Member, Rescore, Visit
-from core.log.isolation import MAX_MESSAGE_BYTES
+from core.step import MAX_MESSAGE_BYTES
 
 Parsed = tuple[FeedEvent, bytes | None] | str
 """The event and, if they need no change, its bytes; or why there is none."""

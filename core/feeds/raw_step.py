@@ -12,13 +12,11 @@ from core.events import routing_key
 from core.feeds.documents import DocumentReader, document_format
 from core.feeds.records import Accepted, ReadOptions, Record, Refused, Remark, Skipped, apply_options
 from core.states import States
-from core.step import Batch, Outcome, Step
+from core.step import MAX_MESSAGE_BYTES, Batch, Outcome, Step
 
 _HEAD = 1 << 16
 _INPATIENT = b"\x01inpatient"
 _MOST_CAUSES = 3
-# Kafka's default limit, less room for the key and headers.
-MAX_EVENT_BYTES = 990_000
 
 
 class RawStep(Step[bytes]):
@@ -72,8 +70,8 @@ class RawStep(Step[bytes]):
     def _publish(self, record: Accepted, outcome: Outcome) -> Record:
         event = apply_options(record.event, self._options)
         value = event.model_dump_json(exclude_none=True).encode()
-        if len(value) > MAX_EVENT_BYTES:
-            return Refused(record.position, f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
+        if len(value) > MAX_MESSAGE_BYTES:
+            return Refused(record.position, f"the event is larger than {MAX_MESSAGE_BYTES:,} bytes")
         outcome.topic(topics.INPUT_OF_EVENT[event.type]).append((routing_key(event).encode(), value))
         outcome.counts["raw_accepted"] += 1
         return record

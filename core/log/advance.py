@@ -1,151 +1,128 @@
-"""Applies a partition's records: decodes, routes, changes models, and runs the step."""
+"""Applies the records of a turn of the loop: each partition's in order, and small batches together."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
-
-from pydantic import ValidationError
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 from core import topics
-from core.decoding import describe_invalid, event_adapter
 from core.errors import UserError
-from core.events import Erase, Forget, Promote, routing_key
 from core.log.checkpoint import Checkpoint
+from core.log.intake import Intake, Partitioner, Records, Run, StepOf
 from core.log.isolation import run_isolating
 from core.states import States
-from core.step import Batch, Outcome, Step
+from core.step import Batch, Outcome
 
-StepOf = Callable[[Mapping[str, str], bool], Step[Any]]
-"""Gives the step for these model versions, as a shadow or not."""
+# Past this, a call of the step costs little beside its events, and finding their partitions costs more.
+MOST_EVENTS_JOINED = 300
 
-
-@dataclass(frozen=True, slots=True)
-class Records:
-    """Consecutive records of one partition. `origins` maps a forwarded record's index to its header."""
-
-    offsets: Sequence[int]
-    values: Sequence[bytes | None]
-    timestamps: Sequence[int]
-    origins: Mapping[int, bytes] = field(default_factory=dict)
+Read = Callable[[Mapping[int, Sequence[bytes]]], Mapping[int, Sequence[bytes | None]]]
+"""From some partitions' keys to their stored values, in one round trip."""
+Writes = dict[bytes, bytes | None]
 
 
-@dataclass(slots=True)
-class Advance:
-    """What to publish and store. `dead` and `misplaced` are keyed by the record's index."""
+class Advance(NamedTuple):
+    """What to publish, and for each partition what to refuse, forward and store."""
 
-    checkpoint: Checkpoint
-    outcome: Outcome = field(default_factory=Outcome)
-    dead: dict[int, str] = field(default_factory=dict)
-    misplaced: dict[int, bytes] = field(default_factory=dict)
-    erased_patients: list[str] = field(default_factory=list)
-
-
-def origin_header(partition: int, sequence: int) -> bytes:
-    return b"%d:%d" % (partition, sequence)
+    outcome: Outcome
+    intakes: Mapping[int, Intake]
+    writes: Mapping[int, Writes]
 
 
 @dataclass(frozen=True)
-class PartitionLogic:
-    """`partition_of(key, partitions)` is the partitioner that says where an event belongs."""
-
+class TopicLogic:
     topic: str
-    partition: int
     step_of: StepOf
-    partition_of: Callable[[bytes, int], int]
+    partition_of: Partitioner
 
-    def advance(self, checkpoint: Checkpoint, records: Records, states: States) -> Advance:
-        """The result, and what is written to `states`, do not depend on how the log is cut into calls."""
-        result = Advance(replace(checkpoint, offset=records.offsets[-1] + 1))
-        repeats = _drop_repeats(records.origins, result) if records.origins else set()
-        if self.topic == topics.RAW:
-            self._apply(dict(enumerate(value or b"" for value in records.values)), records, states, result)
-            return result
-
-        validate = event_adapter(self.topic).validator.validate_json
-        partition_of, partitions, here = self.partition_of, checkpoint.partitions, self.partition
-        events: dict[int, Any] = {}
-        for index, value in enumerate(records.values):
-            if index in repeats:
+    def advance(self, at: Mapping[int, Checkpoint], records: Mapping[int, Records], read: Read) -> Advance:
+        """No partition's result depends on how its log is cut into calls, or on which others are in one."""
+        intakes = {p: Intake(self.topic, p, at[p], own) for p, own in records.items()}
+        for intake in intakes.values():
+            intake.sort(self.step_of, self.partition_of)
+        outcome, writes = self._apply_joined(intakes, read) or (Outcome(), {})
+        for partition, intake in intakes.items():
+            if partition in writes:
                 continue
-            try:
-                event = validate(value or b"")
-            except ValidationError as error:
-                result.dead[index] = describe_invalid(error)
-                continue
-            kind = type(event)
-            if kind is Promote:
-                self._apply(events, records, states, result)
-                events = {}
-                self._promote(index, event, result)
-            elif kind is not Forget and partition_of(key := routing_key(event).encode(), partitions) != here:
-                result.misplaced[index] = key
-            else:
-                events[index] = event
-                if kind is Erase:
-                    result.erased_patients.append(event.patient_id)
-        self._apply(events, records, states, result)
-        return result
+            states = States(partial(_read_one, read, partition))
+            for run in intake.runs:
+                own = self._apply(run, states)
+                outcome.absorb(own)
+                if own.refused:
+                    index_of = dict(zip(run.batch.sequences, run.indexes, strict=True))
+                    intake.dead.update({index_of[sequence]: why for sequence, why in own.refused.items()})
+            writes[partition] = states.writes
+        return Advance(outcome, intakes, writes)
 
-    def _promote(self, index: int, event: Promote, result: Advance) -> None:
-        job = event.model.partition("-")[0]
-        if topics.INPUT_OF_JOB[job] != self.topic:
-            result.dead[index] = f"model: a {job} model is promoted on {topics.INPUT_OF_JOB[job]}"
-            return
-        live, shadow = dict(result.checkpoint.live), dict(result.checkpoint.shadow)
-        if event.role == "shadow":
-            shadow[job] = event.model
-        elif shadow.get(job) == event.model:
-            del shadow[job]
-        if event.role == "live":
-            live[job] = event.model
-            # A model that cannot be loaded must stop the batch before the state names it.
-            self.step_of(live, False)
-        result.checkpoint = replace(result.checkpoint, live=live, shadow=shadow)
-
-    def _apply(self, events: dict[int, Any], records: Records, states: States, result: Advance) -> None:
-        if not events:
-            return
-        checkpoint = result.checkpoint
-        first, offsets, timestamps = checkpoint.first_sequence, records.offsets, records.timestamps
-        batch = Batch(
-            f"{self.topic}-{self.partition}",
-            list(events.values()),
-            [first + offsets[index] for index in events],
-            [timestamps[index] for index in events],
+    def _apply_joined(
+        self, intakes: Mapping[int, Intake], read: Read
+    ) -> tuple[Outcome, dict[int, Writes]] | None:
+        """A steady feed brings each partition a few events, which cost less than a call of the step does."""
+        runs, homes = self._joinable(intakes)
+        if len(runs) < 2:
+            return None
+        states = States(partial(_read_at_homes, read, homes))
+        first = next(iter(runs.values()))
+        outcome = self._apply(
+            first._replace(batch=Batch.joined([run.batch for run in runs.values()])), states
         )
-        if checkpoint.shadow:
-            # Before the live step, so that both start from the same states.
-            self._run_shadow(checkpoint.shadow, batch, states.scratch(), result.outcome)
-        outcome = run_isolating(self.step_of(checkpoint.live, False), batch, states)
-        result.outcome.absorb(outcome)
         if outcome.refused:
-            index_of = dict(zip(batch.sequences, events, strict=True))
-            result.dead.update({index_of[sequence]: why for sequence, why in outcome.refused.items()})
+            # A refusal names a sequence, which is unique only within a partition.
+            return None
+        writes: dict[int, Writes] = {partition: {} for partition in runs}
+        for key, value in states.writes.items():
+            writes[homes[key]][key] = value
+        return outcome, writes
 
-    def _run_shadow(
-        self, models: Mapping[str, str], batch: Batch[Any], states: States, into: Outcome
-    ) -> None:
+    def _joinable(self, intakes: Mapping[int, Intake]) -> tuple[dict[int, Run], dict[bytes, int]]:
+        """Small runs under the same models, and the partition of each key that they can touch."""
+        small = {
+            partition: intake.runs[0]
+            for partition, intake in intakes.items()
+            if len(intake.runs) == 1 and len(intake.runs[0].indexes) <= MOST_EVENTS_JOINED
+        }
+        runs: dict[int, Run] = {}
+        homes: dict[bytes, int] = {}
+        if len(small) > 1:
+            first = next(iter(small.values()))
+            step = self.step_of(first.live, False)
+            for partition, run in small.items():
+                if (run.live, run.shadow) == (first.live, first.shadow) and (
+                    keys := step.own_keys(run.batch)
+                ):
+                    runs[partition] = run
+                    homes.update(dict.fromkeys(keys, partition))
+        return runs, homes
+
+    def _apply(self, run: Run, states: States) -> Outcome:
+        # Before the live step, so that both start from the same states.
+        trial = self._run_shadow(run.shadow, run.batch, states.scratch()) if run.shadow else None
+        outcome = run_isolating(self.step_of(run.live, False), run.batch, states)
+        if trial:
+            outcome.absorb(trial)
+        return outcome
+
+    def _run_shadow(self, models: Mapping[str, str], batch: Batch[Any], states: States) -> Outcome:
+        outcome = Outcome()
         try:
             step = self.step_of(models, True)
         except UserError:
             # A trial must never hold up the live model, and it changes no state.
-            into.counts["shadow_model_missing"] += len(batch.events)
-            return
+            outcome.counts["shadow_model_missing"] = len(batch.events)
+            return outcome
         for name, messages in run_isolating(step, batch, states).messages.items():
-            into.topic(topics.SHADOW_PREFIX + name).extend(messages)
+            outcome.messages[topics.SHADOW_PREFIX + name] = messages
+        return outcome
 
 
-def _drop_repeats(origins: Mapping[int, bytes], result: Advance) -> set[int]:
-    """Each partition forwards in log order, so whatever is not past its last sequence came before."""
-    latest = dict(result.checkpoint.forwarded)
-    repeats = set()
-    for index, origin in origins.items():
-        sender, _, sequence = origin.partition(b":")
-        if not (sender.isdigit() and sequence.isdigit() and len(sender) <= 5 and len(sequence) <= 16):
-            continue
-        if int(sequence) <= latest.get(sender.decode(), -1):
-            repeats.add(index)
-        else:
-            latest[sender.decode()] = int(sequence)
-    result.checkpoint = replace(result.checkpoint, forwarded=latest)
-    return repeats
+def _read_one(read: Read, partition: int, keys: Sequence[bytes]) -> Sequence[bytes | None]:
+    return read({partition: keys})[partition]
+
+
+def _read_at_homes(read: Read, homes: Mapping[bytes, int], keys: Sequence[bytes]) -> list[bytes | None]:
+    asked = defaultdict(list)
+    for key in keys:
+        asked[homes[key]].append(key)
+    answers = {partition: iter(values) for partition, values in read(asked).items()}
+    return [next(answers[homes[key]]) for key in keys]

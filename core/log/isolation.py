@@ -5,16 +5,18 @@ from typing import Any
 
 from core.errors import UserError, describe_crash
 from core.states import States
-from core.step import Batch, Outcome, Step
+from core.step import MAX_MESSAGE_BYTES, Batch, Outcome, Step
 
-# Kafka's default limit is 1 MiB for a record with its key, headers and framing.
-MAX_MESSAGE_BYTES = 1_040_000
 # These say nothing about the event.
 NOT_THE_EVENTS_FAULT = (UserError, MemoryError, OSError, ImportError)
 
 
 class OutputTooLarge(Exception):
     pass
+
+
+def describe_failure(error: Exception) -> str:
+    return f"event: could not be processed: {describe_crash(error)}"
 
 
 def run_isolating(step: Step[Any], batch: Batch[Any], states: States) -> Outcome:
@@ -24,7 +26,7 @@ def run_isolating(step: Step[Any], batch: Batch[Any], states: States) -> Outcome
     except NOT_THE_EVENTS_FAULT:
         raise
     except Exception as error:
-        reason = f"event: could not be processed: {describe_crash(error)}"
+        reason = describe_failure(error)
     size = len(batch.events)
     if size > 1:
         outcome = run_isolating(step, batch.part(0, size // 2), states)

@@ -13,10 +13,8 @@ from core.notes.labels import kafka_topic
 from core.notes.note_state import NoteState, pack_text, unpack_text
 from core.notes.segmenter import Segment, Segmenter, confidence_histogram
 from core.states import States
-from core.step import Batch, Outcome, Step
+from core.step import MAX_MESSAGE_BYTES, Batch, Outcome, Step
 
-# Leaves room for the key and the record's framing under librdkafka's limit of 1,000,000.
-MAX_MESSAGE_BYTES = 990_000
 # The console shows notes' text. Only that of each partition's latest events is kept, to bound Redis.
 TEXTS_KEPT = 1_000
 
@@ -54,9 +52,9 @@ class NotesStep(Step[Note | Forget]):
         )
         outcome, owners = Outcome(), Owners(states)
         confidences: list[float] = []
-        for event, sequence in zip(batch.events, batch.sequences, strict=True):
+        for source, event, sequence in zip(batch.sources, batch.events, batch.sequences, strict=True):
             if isinstance(event, Forget):
-                self._forget(bytes.fromhex(event.pseudonym), batch.source, sequence, states, outcome)
+                self._forget(bytes.fromhex(event.pseudonym), source, sequence, states, outcome)
                 continue
             before = _load(event.note_id, states)
             is_current = not before or (event.version, event.status == "void") >= (
@@ -71,11 +69,11 @@ class NotesStep(Step[Note | Forget]):
                 outcome.counts["notes_blocked"] += 1
                 # An amendment may reveal that a published note was the erased patient's.
                 if before and is_current:
-                    self._erase(event.note_id, before, batch.source, sequence, states, outcome)
+                    self._erase(event.note_id, before, source, sequence, states, outcome)
             elif not is_current:
                 outcome.counts["notes_stale"] += 1
             else:
-                segments = self._apply(event, before, batch.source, sequence, states, outcome)
+                segments = self._apply(event, before, source, sequence, states, outcome)
                 confidences += [segment.confidence for segment in segments]
                 is_new_owner = not before or before.patient_id != event.patient_id
                 if event.patient_id and is_new_owner and sequence not in outcome.refused:

@@ -3,7 +3,8 @@
 An effect is what the model does, not a cause. Effects overlap, so they do not add up to the risk.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,14 @@ from core.risk import columns
 from core.risk.encoder import Encoder
 from core.risk.encoding import UNOBSERVED, Rows
 from core.risk.predictor import Predictor
-from core.risk.scoring import risks_of
+from core.risk.scoring import BLOCK_ROWS, risks_of
 
 _EVERY_CLAIM = -1
 _MOST_REASONS = 3
 _LEAST_RATIO = 1.03
+
+_Trial = tuple[int, int, int, int]
+"""One of `Rows`."""
 
 
 class Explainer:
@@ -29,11 +33,19 @@ class Explainer:
         self._names = [*encoder.groups, "other"]
         self._titles = [columns.group_title(name) for name in self._names]
 
-    def reasons(self, histories: Histories, patient: int, as_of: int, target: int) -> list[str]:
-        """Strongest first. They name groups and weeks, never codes. The row must be a scored one."""
-        weeks = self._weeks_by_group(histories, patient, as_of)
-        hidden = [0, _EVERY_CLAIM, *(1 << group for group in weeks)]
-        risk, bare, *others = self._risks(histories, patient, as_of, hidden, [], [target])[:, 0].tolist()
+    def reasons(
+        self, histories: Histories, patients: Sequence[int], as_of: Sequence[int], target: int
+    ) -> list[list[str]]:
+        """For each scored row, strongest first. They name groups and weeks, never codes."""
+        moments = list(zip(patients, as_of, strict=True))
+        weeks = [self._weeks_by_group(histories, *moment) for moment in moments]
+        trials = [
+            trial for moment, own in zip(moments, weeks, strict=True) for trial in _trials(*moment, own)
+        ]
+        risks = iter(self._risks(histories, trials, [target])[:, 0].tolist())
+        return [self._in_words(own, *islice(risks, 2 + len(own))) for own in weeks]
+
+    def _in_words(self, weeks: dict[int, set[int]], risk: float, bare: float, *others: float) -> list[str]:
         reasons = []
         for without, group in sorted(zip(others, weeks, strict=True))[:_MOST_REASONS]:
             if risk >= _LEAST_RATIO * without and round(risk, 3) > round(without, 3):
@@ -62,8 +74,7 @@ class Explainer:
         groups = list(self._weeks_by_group(history, 0, as_of))
         days = history.service_day[: history.claim_starts[1]]
         weeks = sorted(set(week_of(days[days <= as_of]).tolist()) & set(calendar))
-        hidden = [0, _EVERY_CLAIM, *(1 << group for group in groups)]
-        risks = self._risks(history, 0, as_of, hidden, weeks, scored).T.tolist() if scored else []
+        risks = self._risks(history, _trials(0, as_of, groups, weeks), scored).T.tolist() if scored else []
         return {
             "weeks": [_monday(week) for week in calendar],
             "strips": [
@@ -98,27 +109,22 @@ class Explainer:
                         mask ^= 1 << group
         return dict(sorted(weeks.items()))
 
-    def _risks(
-        self,
-        histories: Histories,
-        patient: int,
-        as_of: int,
-        masks: list[int],
-        weeks: list[int],
-        targets: list[int],
-    ) -> NDArray[np.float64]:
-        """A row for each hidden mask of groups, and then for each hidden week."""
-        count = len(masks) + len(weeks)
-        rows = Rows(
-            np.array([patient] * count, np.int64),
-            np.array([as_of] * count, np.int32),
-            np.array(masks + [0] * len(weeks), np.int64),
-            np.array([NEVER] * len(masks) + weeks, np.int32),
-        )
-        predictors = [self._predictors[target] for target in targets]
-        return risks_of(
-            self._encoder.encode(histories, rows), predictors, np.ones((count, len(targets)), np.bool_)
-        )
+    def _risks(self, histories: Histories, trials: list[_Trial], targets: list[int]) -> NDArray[np.float64]:
+        """Trials by targets."""
+        predictors, risks = [self._predictors[target] for target in targets], []
+        for start in range(0, len(trials), BLOCK_ROWS):
+            patients, as_of, groups, weeks = np.array(trials[start : start + BLOCK_ROWS], np.int64).T.copy()
+            encoded = self._encoder.encode(
+                histories, Rows(patients, as_of.astype(np.int32), groups, weeks.astype(np.int32))
+            )
+            risks.append(risks_of(encoded, predictors, np.ones((len(patients), len(targets)), np.bool_)))
+        return np.concatenate(risks)
+
+
+def _trials(patient: int, as_of: int, groups: Iterable[int], weeks: Iterable[int] = ()) -> list[_Trial]:
+    """The row as it is, with no claims, without each group's codes, and without each week's claims."""
+    masks = [0, _EVERY_CLAIM, *(1 << group for group in groups)]
+    return [(patient, as_of, mask, NEVER) for mask in masks] + [(patient, as_of, 0, week) for week in weeks]
 
 
 def _monday(week: int) -> str:

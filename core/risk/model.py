@@ -1,5 +1,6 @@
 """A saved risk model, ready to score. It is the claims step's `RiskScorer`."""
 
+from collections.abc import Sequence
 from typing import Any, Final
 
 import numpy as np
@@ -10,7 +11,6 @@ from core.claims.scorers import SCORED, Memos, RiskScores
 from core.errors import UserError
 from core.model_files import ModelFiles
 from core.risk import drift
-from core.risk.defects import cache_words
 from core.risk.encoder import Encoder
 from core.risk.encoding import Rows
 from core.risk.explanation import Explainer
@@ -59,9 +59,6 @@ class RiskModel:
         self.thresholds: list[float] = [each["threshold"] for each in per_target]
         self.clear_thresholds = [CLEAR_RATIO * threshold for threshold in self.thresholds]
         self.lookback_days = 7 * self.encoder.lookback_weeks
-        self.cache_size = 4 * cache_words(
-            len(self.encoder.groups), len(per_target), self.encoder.lookback_weeks
-        )
         self._histograms = drift.histogram_names(self.targets)
         self._edges = np.array(stored["drift_edges"], np.float64)
         self.expected_histograms = dict(zip(self._histograms, stored["drift_shares"], strict=True))
@@ -76,18 +73,8 @@ class RiskModel:
         np.bitwise_or.at(diagnosed[:, 0], owners, bits[marked])
         return diagnosed.view(np.uint8)
 
-    def score(
-        self,
-        histories: Histories,
-        as_of: NDArray[np.int32],
-        memos: Memos | None = None,
-        caches: NDArray[np.uint8] | None = None,
-    ) -> RiskScores:
-        """`caches` has `cache_size` bytes a row, and is updated in place.
-
-        Zeros, or whatever this version last left there for anyone, give the same scores.
-        """
-        return self.score_rows(histories, np.arange(len(as_of)), as_of, memos, caches)
+    def score(self, histories: Histories, as_of: NDArray[np.int32], memos: Memos | None = None) -> RiskScores:
+        return self.score_rows(histories, np.arange(len(as_of)), as_of, memos)
 
     def score_rows(
         self,
@@ -95,34 +82,26 @@ class RiskModel:
         patients: NDArray[np.int64],
         as_of: NDArray[np.int32],
         memos: Memos | None = None,
-        caches: NDArray[np.uint8] | None = None,
     ) -> RiskScores:
         """As `score`, for patients at any moments: claims served or received later do not count."""
         diagnosed = np.zeros(len(as_of), np.int32) if memos is None else memos.view(np.int32).ravel()
         status = statuses(histories, patients, as_of, diagnosed, self.encoder.table, self.scope)
         wanted = status == SCORED
-        active = wanted.any(1)
-        scored = active.nonzero()[0]
+        scored = wanted.any(1).nonzero()[0]
         risk = np.full(status.shape, np.nan)
         bins, codes = np.zeros((len(self._edges), drift.BINS), np.int64), np.zeros(2, np.int64)
-        words = None if caches is None else caches.view(np.int32)
         for start in range(0, len(scored), BLOCK_ROWS):
             block = scored[start : start + BLOCK_ROWS]
             encoded = self.encoder.encode(histories, Rows.whole(patients[block], as_of[block]))
-            own = None if words is None else words[block]
-            risk[block] = risks = risks_of(encoded, self.predictors, wanted[block], own)
-            if words is not None and own is not None:
-                words[block] = own
+            risk[block] = risks = risks_of(encoded, self.predictors, wanted[block])
             drift.tally(encoded.features, risks, encoded.code_counts, self._edges, bins, codes)
-        if words is not None and len(scored) < len(words):
-            words[~active] = 0
         counts = dict(zip(("codes", "unknown_codes"), codes.tolist(), strict=True))
         return RiskScores(status, risk, counts, dict(zip(self._histograms, bins, strict=True)))
 
     def reasons(
-        self, histories: Histories, as_of: NDArray[np.int32], memos: Memos, row: int, target: int
-    ) -> list[str]:
-        return self._explainer.reasons(histories, row, int(as_of[row]), target)
+        self, histories: Histories, as_of: NDArray[np.int32], memos: Memos, rows: Sequence[int], target: int
+    ) -> list[list[str]]:
+        return self._explainer.reasons(histories, rows, as_of[rows].tolist(), target)
 
     def explain(self, history: Histories, as_of: int) -> dict[str, Any]:
         """The shape is described at `Explainer.explain`."""

@@ -1,4 +1,8 @@
-"""Probabilistic finite-state automata, and how well one fits a sequence (llk)."""
+"""Probabilistic finite-state automata, and how well one fits a sequence (llk).
+
+A sequence is read from its end, keeping for each state the chance of the rest from there. Transitions
+are deterministic, so a token costs each state one product, and no state waits for another.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +17,8 @@ from core.kernel import inline_kernel, kernel
 MAX_GAP: Final = 15
 """A token is `gap * alphabet + symbol`: up to this many zeros, then one symbol. So a symbol is a token."""
 
-_TINY = 2.0**-300
+SAFE_BITS: Final = 500.0
+"""Chances are rescaled before they can have fallen by more than this, so that they never underflow."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +53,11 @@ class Pfsa:
 class Bank(NamedTuple):
     """Automata over one alphabet, laid end to end, with the effect of every token worked out."""
 
-    first_state: NDArray[np.int64]
-    opening: NDArray[np.float64]  # tokens by states: the chance of starting with the token and ending there
-    following: NDArray[np.uint16]  # states by tokens
-    probability: NDArray[np.float64]  # states by tokens
-    cost: NDArray[np.float64]  # the same, in bits
+    first_state: NDArray[np.uint64]
+    start: NDArray[np.float64]  # each state's stationary share
+    following: NDArray[np.uint16]  # tokens by states
+    probability: NDArray[np.float64]  # tokens by states
+    most_bits: NDArray[np.float64]  # by token: the most that it, or any possible token as long, costs
 
 
 def bank_of(automata: Sequence[Pfsa]) -> Bank:
@@ -65,82 +70,71 @@ def bank_of(automata: Sequence[Pfsa]) -> Bank:
         following.append(step[state])
         probability.append(chance[:, None] * emit[state])
         state, chance = following[-1][:, 0], probability[-1][:, 0]
-    start = np.concatenate([pfsa.stationary() for pfsa in automata])
-    ends, chances = np.hstack(following), np.hstack(probability)
-    opening = np.zeros(ends.shape[::-1])
-    np.add.at(opening, (np.arange(len(opening)), ends), start[:, None] * chances)
-    with np.errstate(divide="ignore"):
-        return Bank(first_state, opening, ends.astype(np.uint16), chances, -np.log2(chances))
+    least = [chances.min(initial=1.0, where=chances > 0) for chances in probability]
+    return Bank(
+        first_state.astype(np.uint64),
+        np.concatenate([pfsa.stationary() for pfsa in automata]),
+        np.ascontiguousarray(np.hstack(following).T, np.uint16),
+        np.ascontiguousarray(np.hstack(probability).T),
+        np.repeat(-np.log2(least), emit.shape[1]),
+    )
 
 
-class Paths(NamedTuple):
-    """Working space for `bits`: the states that the automaton may be in, and the chance of each."""
-
-    state: NDArray[np.uint16]
-    weight: NDArray[np.float64]
-
-    @classmethod
-    def for_bank(cls, bank: Bank) -> "Paths":
-        return cls(np.empty(len(bank.cost), np.uint16), np.empty(len(bank.cost)))
+# `chances` has two rows by states: one after a token and one before it. `begin` and `end` bound the states.
+@inline_kernel
+def step_back(
+    following: NDArray[np.uint16],
+    probability: NDArray[np.float64],
+    token: int,
+    chances: NDArray[np.float64],
+    side: int,
+    begin: int,
+    end: int,
+) -> None:
+    """Write row `side`, for before the token, from the other row."""
+    before, after, read = np.uint64(side), np.uint64(1 - side), np.uint64(token)
+    for state in range(begin, end):
+        chances[before, state] = probability[read, state] * chances[after, following[read, state]]
 
 
 @inline_kernel
-def bits(bank: Bank, automaton: int, tokens: NDArray[np.uint8], begin: int, end: int, paths: Paths) -> float:
-    """Minus log2 of the probability of `tokens[begin:end]`, from the stationary distribution.
+def rescale(chances: NDArray[np.float64], side: int, begin: int, end: int) -> float:
+    """Raise one automaton's greatest chance to one, and return the bits that this takes out."""
+    greatest = 0.0
+    for state in range(begin, end):
+        greatest = max(greatest, chances[side, state])
+    for state in range(begin, end):
+        chances[side, state] /= greatest or 1.0
+    return -math.log2(greatest)
 
-    There must be a token. Transitions are deterministic, so each start state is one path, and paths that
-    meet stay together. Most automata are soon down to one path, and then a token costs two look-ups.
-    """
-    first_state, opening, following, probability, cost = bank
-    states, weights = paths
-    live = 0
-    total = spent = 0.0
-    for first in range(first_state[automaton], first_state[automaton + 1]):
-        weight = opening[tokens[begin], np.uint64(first)]
-        states[np.uint64(live)] = first
-        weights[np.uint64(live)] = weight
-        total += weight
-        live += weight > 0
-    at = begin + 1
-    while at < end and live > 1:
-        token = tokens[at]
-        kept = 0
-        total = 0.0
-        for path in range(live):
-            state = following[states[path], token]
-            weight = weights[path] * probability[states[path], token]
-            total += weight
-            met = 0
-            while met < kept and states[met] != state:
-                met += 1
-            if met == kept:
-                states[kept] = state
-                weights[kept] = weight
-                kept += 1
-            else:
-                weights[met] += weight
-        live = kept
-        if total < _TINY:
-            for path in range(live):
-                weights[path] /= _TINY
-            total /= _TINY
-            spent += 300.0
-        at += 1
-    state = states[0]
-    for rest in range(at, end):
-        token = tokens[np.uint64(rest)]
-        spent += cost[state, token]
-        state = following[state, token]
-    return spent - math.log2(total)
+
+@inline_kernel
+def bits_from_start(start: NDArray[np.float64], chances: NDArray[np.float64], begin: int, end: int) -> float:
+    """Minus log2 of one automaton's chance in row 0, from its stationary distribution."""
+    total = 0.0
+    for state in range(begin, end):
+        total += start[state] * chances[0, state]
+    return -math.log2(total)
 
 
 @kernel
 def _llks(
-    bank: Bank, symbols: NDArray[np.uint8], starts: NDArray[np.int64], paths: Paths, out: NDArray[np.float64]
+    bank: Bank, symbols: NDArray[np.uint8], starts: NDArray[np.int64], out: NDArray[np.float64]
 ) -> None:
+    (begin, end), start, following, probability, most_bits = bank
+    chances = np.empty((2, len(start)))
     for row in range(len(out)):
-        begin, end = starts[row], starts[row + 1]
-        out[row] = bits(bank, 0, symbols, begin, end, paths) / (end - begin) if end > begin else np.nan
+        length = starts[row + 1] - starts[row]
+        chances[:] = 1.0
+        bits = fallen = 0.0
+        for at in range(length - 1, -1, -1):
+            symbol = symbols[starts[row] + at]
+            fallen += most_bits[symbol]
+            if fallen > SAFE_BITS:
+                fallen = most_bits[symbol]
+                bits += rescale(chances, 1 - (at & 1), begin, end)
+            step_back(following, probability, symbol, chances, at & 1, begin, end)
+        out[row] = (bits + bits_from_start(start, chances, begin, end)) / length if length else np.nan
 
 
 class Sequences(NamedTuple):
@@ -166,7 +160,6 @@ def llk(pfsa: Pfsa, sequences: Sequences) -> NDArray[np.float64]:
     An impossible sequence gives infinity, and an empty one NaN.
     """
     sequences.require_alphabet(pfsa.emit.shape[1])
-    bank = bank_of([pfsa])
     out = np.empty(len(sequences.starts) - 1)
-    _llks(bank, sequences.symbols, sequences.starts, Paths.for_bank(bank), out)
+    _llks(bank_of([pfsa]), sequences.symbols, sequences.starts, out)
     return out

@@ -15,7 +15,7 @@ from core.feeds.records import Accepted, ReadOptions, Record, Refused, Skipped, 
 from core.feeds.tables.chunk import Batch, Found, Taken
 from core.feeds.tables.layout import Layout, lacking_columns
 from core.feeds.totals import Totals
-from core.log.isolation import MAX_MESSAGE_BYTES
+from core.step import MAX_MESSAGE_BYTES
 from streams.feeds.attribute_table import read_attribute_table
 from streams.feeds.documents import Documents
 from streams.feeds.finding import WHOLE_FILE, Source, identify, list_sources, passed_over

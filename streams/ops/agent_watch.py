@@ -4,9 +4,9 @@ import re
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from functools import cache
+from typing import Literal, NamedTuple
 
-from core.log.advance import Advance, Records
 from core.step import Outcome
 from streams.ops import metrics as m
 from streams.ops.drift import RecentCounts, stability_index
@@ -14,6 +14,16 @@ from streams.status import AgentStatus
 
 Health = Literal["starting", "working", "waiting", "paused", "stuck"]
 _UNKNOWN = "unknown_"
+
+
+class Tally(NamedTuple):
+    """Of one turn of the loop. The timestamp is in milliseconds since 1970."""
+
+    events: int
+    forwarded: int
+    dead_reasons: Sequence[str]
+    oldest_timestamp: int
+    seconds: float
 
 
 def field_at_fault(reason: str) -> str:
@@ -29,12 +39,13 @@ class AgentWatch:
         self.status = status
         self.topic = topic = status.topic
         self._metrics = metrics
+        self._series = cache(lambda metric, *labels: metrics[metric].labels(topic, *labels))
         self._stuck_seconds = stuck_seconds
         self._histograms: dict[str, tuple[list[float], RecentCounts]] = {}
         self._unknown: dict[str, RecentCounts] = {}
         # A series that starts at zero lets Prometheus see its first increase.
         for metric in (m.EVENTS, m.DEAD_LETTERS, m.FORWARDED, m.RETRIES, m.CACHE_REBUILDS):
-            metrics[metric].labels(topic)
+            self._series(metric)
         metrics[m.PARTITIONS].labels(topic).set_function(lambda: len(status.checkpoints))
         metrics[m.PAUSED].labels(topic).set_function(lambda: status.paused)
         metrics[m.READY].labels(topic).set_function(lambda: self.health == "working")
@@ -63,45 +74,41 @@ class AgentWatch:
         )
 
     def retried(self) -> None:
-        self._metrics[m.RETRIES].labels(self.topic).inc()
+        self._series(m.RETRIES).inc()
 
     def committed(
-        self,
-        records: Records,
-        advance: Advance,
-        seconds: float,
-        expected_histograms: Mapping[str, Sequence[float]],
+        self, tally: Tally, outcome: Outcome, expected_histograms: Mapping[str, Sequence[float]]
     ) -> None:
         """Count a batch, once it is stored. The cost does not grow with its valid events."""
-        metrics, topic = self._metrics, self.topic
-        metrics[m.EVENTS].labels(topic).inc(len(records.offsets))
-        metrics[m.BATCH_SECONDS].labels(topic).observe(seconds)
-        if records.timestamps and records.timestamps[0] > 0:
-            metrics[m.LATENCY].labels(topic).observe(max(0, time.time() - records.timestamps[0] / 1000))
-        if advance.misplaced:
-            metrics[m.FORWARDED].labels(topic).inc(len(advance.misplaced))
-        for reason, count in Counter(advance.dead.values()).items():
-            metrics[m.DEAD_LETTERS].labels(topic).inc(count)
-            metrics[m.DEAD_LETTER_CAUSES].labels(topic, field_at_fault(reason)).inc(count)
-        for output, messages in advance.outcome.messages.items():
-            metrics[m.OUTPUTS].labels(topic, output).inc(len(messages))
-        self._count(advance.outcome.counts)
-        self._compare(advance.outcome, expected_histograms)
+        series = self._series
+        series(m.EVENTS).inc(tally.events)
+        series(m.BATCH_SECONDS).observe(tally.seconds)
+        if tally.oldest_timestamp > 0:
+            series(m.LATENCY).observe(max(0, time.time() - tally.oldest_timestamp / 1000))
+        if tally.forwarded:
+            series(m.FORWARDED).inc(tally.forwarded)
+        for reason, count in Counter(tally.dead_reasons).items():
+            series(m.DEAD_LETTERS).inc(count)
+            series(m.DEAD_LETTER_CAUSES, field_at_fault(reason)).inc(count)
+        for output, messages in outcome.messages.items():
+            series(m.OUTPUTS, output).inc(len(messages))
+        self._count(outcome.counts)
+        self._compare(outcome, expected_histograms)
 
     def _count(self, counts: Counter[str]) -> None:
         """`unknown_<kind>` beside `<kind>`, which includes them, gives a share."""
         for what, count in counts.items():
             if what == "cache_rebuilds":
-                self._metrics[m.CACHE_REBUILDS].labels(self.topic).inc(count)
+                self._series(m.CACHE_REBUILDS).inc(count)
             else:
-                self._metrics[m.STEP_COUNTS].labels(self.topic, what).inc(count)
+                self._series(m.STEP_COUNTS, what).inc(count)
             if what not in self._unknown and _UNKNOWN + what in counts:
                 self._unknown[what] = RecentCounts(2)
         for kind, recent in self._unknown.items():
             unknown = counts[_UNKNOWN + kind]
             recent.add([unknown, counts[kind] - unknown])
-            if (shares := recent.shares()) is not None:
-                self._metrics[m.UNKNOWN_SHARE].labels(self.topic, kind).set(shares[0])
+            if recent.are_enough:
+                self._series(m.UNKNOWN_SHARE, kind).set(recent.shares[0])
 
     def _compare(self, outcome: Outcome, expected_histograms: Mapping[str, Sequence[float]]) -> None:
         for name in self._histograms.keys() - expected_histograms.keys():
@@ -111,10 +118,18 @@ class AgentWatch:
             if name in self._histograms and self._histograms[name][0] != expected:
                 self._forget_drift(name)
             if len(expected) == len(bins):
-                _, recent = self._histograms.setdefault(name, (expected, RecentCounts(len(bins))))
-                recent.add(bins)
-                if (shares := recent.shares()) is not None:
-                    self._metrics[m.DRIFT].labels(self.topic, name).set(stability_index(shares, expected))
+                self._add_to_drift(name, bins.tolist(), expected)
+
+    def _add_to_drift(self, name: str, bins: Sequence[int], expected: list[float]) -> None:
+        if name not in self._histograms:
+            self._histograms[name] = expected, RecentCounts(len(bins))
+        _, recent = self._histograms[name]
+        was_shown = recent.are_enough
+        recent.add(bins)
+        if recent.are_enough and not was_shown:
+            # Worked out when it is read, which is far less often than a batch ends.
+            gauge = self._metrics[m.DRIFT].labels(self.topic, name)
+            gauge.set_function(lambda: stability_index(recent.shares, expected))
 
     def _forget_drift(self, name: str) -> None:
         """What was seen under one model says nothing about the next."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 HALF_LIFE = 20_000
 FEWEST = 1_000
@@ -18,15 +18,20 @@ class RecentCounts:
     """
 
     def __init__(self, bins: int) -> None:
-        self._counts = np.zeros(bins)
+        self._counts = [0.0] * bins
+        self.are_enough = False
+        """For chance not to look like drift."""
 
-    def add(self, counts: ArrayLike) -> None:
-        self._counts = self._counts * 0.5 ** (np.sum(counts) / HALF_LIFE) + counts
+    def add(self, counts: Sequence[int]) -> None:
+        weight = 0.5 ** (sum(counts) / HALF_LIFE)
+        self._counts = [old * weight + new for old, new in zip(self._counts, counts, strict=True)]
+        self.are_enough = self.are_enough or sum(self._counts) >= FEWEST
 
-    def shares(self) -> NDArray[np.float64] | None:
-        """None until there are enough observations for chance not to look like drift."""
-        total = self._counts.sum()
-        return self._counts / total if total >= FEWEST else None
+    @property
+    def shares(self) -> list[float]:
+        counts = self._counts
+        total = sum(counts)
+        return [count / total for count in counts]
 
 
 def stability_index(observed: ArrayLike, expected: Sequence[float]) -> float:

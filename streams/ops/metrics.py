@@ -47,7 +47,12 @@ DEAD_LETTER_CAUSES = Metric(
 )
 FORWARDED = Metric("forwarded_total", "counter", "events", "Records passed on to the partition of their key.")
 RETRIES = Metric("retries_total", "counter", "retries", "Attempts given up because of an outage or a fence.")
-CACHE_REBUILDS = Metric("cache_rebuilds_total", "counter", "rebuilds", "Caches rebuilt from a ledger.")
+CACHE_REBUILDS = Metric(
+    "cache_rebuilds_total",
+    "counter",
+    "rebuilds",
+    "Patients worked out anew from their ledger for a new model.",
+)
 STEP_COUNTS = Metric("step_total", "counter", "items", "Whatever else an agent counts.", ("what",))
 BATCH_SECONDS = Metric("batch_seconds", "histogram", "seconds", "Time to apply, publish and store a batch.")
 LATENCY = Metric(

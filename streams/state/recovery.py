@@ -7,11 +7,10 @@ from core import topics
 from core.errors import UserError
 from core.events import Forget
 from core.log.checkpoint import Checkpoint, check_topic, obstacle
-from core.step import Batch
 from streams.sending import Sender
 from streams.state.survey import Survey, move_bookmarks
 from streams.steps import Steps
-from streams.store import Store, asking_redis
+from streams.store import Move, Store, asking_redis
 
 
 def require_rebuildable(found: Survey) -> None:
@@ -66,11 +65,12 @@ def recover(store: Store, sender: Sender, found: Survey, steps: Steps, newest: M
         if erasures:
             first = replace(checkpoint, epoch=epoch).first_sequence
             sequences = range(first, first + len(erasures))
-            batch = Batch(f"{topic}-{partition}", erasures, sequences, [0] * len(erasures))
-            for output, messages in steps(checkpoint.live)(batch, states).messages.items():
+            step = steps(checkpoint.live)
+            batch = step.batch(f"{topic}-{partition}", erasures, sequences, [0] * len(erasures))
+            for output, messages in step(batch, states).messages.items():
                 sender.send_pairs(output, messages)
             sender.flush()
-        store.advance(topic, partition, old, checkpoint, states.writes)
+        store.advance(topic, {partition: Move(old, checkpoint, states.writes)})
 
 
 def _resumed(found: Survey, partition: int, secret_check: str, newest: Mapping[str, str]) -> Checkpoint:

@@ -10,7 +10,8 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from core.errors import UserError
-from streams.kafka import DAY_MS, Cluster, patiently, retention_days
+from core.step import MILLISECONDS_A_DAY
+from streams.kafka import Cluster, patiently, retention_days
 from streams.state.survey import Survey, move_bookmarks
 
 
@@ -19,7 +20,7 @@ def lengthen_retention(cluster: Cluster, names: Sequence[str]) -> list[str]:
     settings, changed = cluster.settings, []
     for name in names:
         days = retention_days(settings, name)
-        wanted = days * DAY_MS if days else -1
+        wanted = days * MILLISECONDS_A_DAY if days else -1
         resource = ConfigResource("topic", settings.topic(name))
         with cluster.asking():
             asked = cluster.admin.describe_configs([resource], request_timeout=settings.connect_seconds)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 
 from core.claims.alerts import MOST_DAYS_HELD
-from core.claims.days import MILLISECONDS_A_DAY
 from core.events import Member
+from core.step import MILLISECONDS_A_DAY
 from tests.claims.feeds import claim, day, feeds, rescore, void
 from tests.claims.toy_models import ToyCost, ToyRisk, toy_step
 from tests.harness import NEW_YEAR_2027_MS, Partition

@@ -2,14 +2,14 @@ import datetime as dt
 
 import orjson
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from core.claims import revisions
-from core.claims.days import day_of
 from core.claims.keys import known_patient
 from core.errors import UserError
 from core.events import Claim, Coverage, Erase, Forget, Member, Rescore
 from core.log.isolation import run_isolating
-from core.step import Batch
 from tests.claims.feeds import claim, rescore, void
 from tests.claims.toy_models import ToyCost, ToyRisk, toy_step
 from tests.harness import NEW_YEAR_2027_MS, PSEUDONYMS, Partition
@@ -26,7 +26,7 @@ def column(partition, name, topic="risk.scores"):
 
 def fail(partition, event):
     states = partition.states()
-    partition.step.record_failure(event, states)
+    partition.step.record_failure(partition.step.prepare(event, NEW_YEAR_2027_MS), states)
     partition.stored |= states.writes
 
 
@@ -135,12 +135,12 @@ def test_a_replay_that_changes_nothing_still_ends_incomplete(partition):
 
 def test_a_model_that_raises_marks_only_that_patient(partition):
     class Brittle(ToyRisk):
-        def score(self, histories, as_of, memos, caches):
+        def score(self, histories, as_of, memos):
             assert 13 not in histories.paid
-            return super().score(histories, as_of, memos, caches)
+            return super().score(histories, as_of, memos)
 
     events = [claim(1, paid=13), claim(1, patient="p2"), claim(2)]
-    batch = Batch("test-0", events, [0, 1, 2], [NEW_YEAR_2027_MS] * 3)
+    batch = partition.step.batch("test-0", events, [0, 1, 2], [NEW_YEAR_2027_MS] * 3)
     outcome = run_isolating(toy_step(Brittle()), batch, partition.states())
     assert list(outcome.refused) == [0]
     assert [orjson.loads(value)["status"] for _, value in outcome.messages["risk.scores"]] == [
@@ -149,23 +149,9 @@ def test_a_model_that_raises_marks_only_that_patient(partition):
     ]
 
 
-@pytest.mark.parametrize("claims", [1, 6, 100], ids=["plain", "alerting", "archived"])
-def test_the_model_gets_back_the_cache_that_it_left(claims):
-    days_in_caches = []
-
-    class Watched(ToyRisk):
-        def note_cache(self, cache, day):
-            days_in_caches.append(int.from_bytes(cache[1:]))
-            super().note_cache(cache, day)
-
-    history = [claim(number, number * 20) for number in range(claims)]
-    Partition(toy_step(Watched())).feed(history).feed([claim(-1, 0, backfill=True), rescore(3_000)], 1)
-    assert days_in_caches[-1] == day_of(history[-1].service_date)
-
-
 def test_state_from_a_later_release_stops_the_worker(partition):
     partition.feed([claim(1)])
-    partition.stored = {key: b"\x02" + value[1:] for key, value in partition.stored.items()}
+    partition.stored = {key: b"\x7f" + value[1:] for key, value in partition.stored.items()}
     with pytest.raises(UserError, match="upgrade"):
         partition.feed([claim(2)])
 
@@ -180,7 +166,7 @@ def test_a_shadow_scores_and_raises_no_alerts(partition):
 
 
 def test_the_models_measurements_reach_the_outcome(partition):
-    batch = Batch("test-0", [claim(1), claim(1), claim(2)], [0, 1, 2], [NEW_YEAR_2027_MS] * 3)
+    batch = partition.step.batch("test-0", [claim(1), claim(1), claim(2)], [0, 1, 2], [NEW_YEAR_2027_MS] * 3)
     outcome = partition.step(batch, partition.states())
     assert outcome.counts == {"rows": 2, "unchanged_events": 1}
     assert outcome.histograms.keys() == partition.step.expected_histograms.keys() == {"risk", "cost"}
@@ -200,3 +186,18 @@ def test_inspect_agrees_with_what_was_published(partition):
 def test_inspect_of_a_member_without_claims(partition):
     described = partition.feed([Member(patient_id="p1")]).step.inspect("p1", partition.states())
     assert (described["as_of"], described["risk"]["targets"][0]["status"]) == (None, "insufficient_history")
+
+
+def test_an_attribute_that_cannot_be_stored_is_refused_by_name(partition):
+    partition.feed([Member(patient_id="p1", attributes={"income": 2**64})])
+    assert [cause.partition(":")[0] for cause in partition.refused.values()] == ["attributes"]
+
+
+@given(st.lists(st.text('a",\n \\%b\x00é', min_size=1).map("x{}x".format), min_size=1, unique=True))
+def test_any_patient_id_and_target_stay_text(ids):
+    target = '100%b "sure"'
+    partition = Partition(toy_step(ToyRisk(targets=(target,), per_claim=1), ToyCost()))
+    partition.feed([claim(1, patient=id_) for id_ in ids])
+    for topic in partition.step.output_topics:
+        assert column(partition, "patient_id", topic) == ids
+    assert {*column(partition, "target"), *column(partition, "target", "risk.alerts")} == {target}

@@ -49,7 +49,7 @@ class ToyRisk:
     targets: tuple = ("diabetes",)
     per_claim: float = 0.1
     lookback_days: int = 364
-    memo_size, cache_size = 1, 4
+    memo_size = 1
     expected_histograms: dict = field(default_factory=lambda: {"risk": [1.0]})
 
     @property
@@ -63,12 +63,10 @@ class ToyRisk:
     def remember(self, left_out, before_day):
         return np.array([[has_diabetes(left_out, row)] for row in range(left_out.patients)], np.uint8)
 
-    def score(self, histories, as_of, memos, caches=None):
+    def score(self, histories, as_of, memos):
         status = np.zeros((histories.patients, len(self.targets)), np.uint8)
         risk = np.zeros(status.shape)
         for row, day in enumerate(as_of.tolist()):
-            if caches is not None:
-                self.note_cache(caches[row], day)
             risk[row] = min(self.per_claim * len(recent_claims(histories, row, day, self.lookback_days)), 1)
             status[row] = (
                 INSUFFICIENT_HISTORY
@@ -81,14 +79,10 @@ class ToyRisk:
             )
         return RiskScores(status, risk, {"rows": len(as_of)}, {"risk": np.array([len(as_of)])})
 
-    def note_cache(self, cache, day):
-        """Leaves the day beside a mark of this model, and checks that no other model's comes back."""
-        mark = 1 + zlib.crc32(repr(self).encode()) % 255
-        assert cache[0] in (0, mark)
-        cache[:] = [mark, *(day % 2**24).to_bytes(3)]
-
-    def reasons(self, histories, as_of, memos, row, target):
-        return [f"{len(recent_claims(histories, row, as_of[row], self.lookback_days))} claims"]
+    def reasons(self, histories, as_of, memos, rows, target):
+        return [
+            [f"{len(recent_claims(histories, row, as_of[row], self.lookback_days))} claims"] for row in rows
+        ]
 
     def explain(self, history, as_of):
         return {"claims": len(history.service_day)}

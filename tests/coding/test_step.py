@@ -9,7 +9,6 @@ from core.coding.outputs import Suggestions
 from core.coding.simulation import in_parts, simulate_visits
 from core.erasure import ERASED
 from core.events import Forget, Visit
-from core.step import Batch
 from tests.harness import NEW_YEAR_2027_MS, PSEUDONYMS, Partition
 
 DAY = 86_400_000
@@ -72,7 +71,7 @@ def replay(step, events, timestamps, batch_size):
     for start in range(0, len(events), batch_size):
         states = partition.states()
         outcome = step(
-            Batch("p", events, range(len(events)), timestamps).part(start, start + batch_size), states
+            step.batch("p", events, range(len(events)), timestamps).part(start, start + batch_size), states
         )
         partition.stored = {k: v for k, v in (partition.stored | states.writes).items() if v is not None}
         messages += outcome.topic(topics.SUGGESTIONS)
@@ -218,7 +217,7 @@ def test_a_part_that_overfills_a_visit_is_refused_and_changes_nothing(step):
 
 def test_unknown_items_and_scores_are_counted_for_drift(step):
     event = visit(drugs=[METFORMIN, {"drug_name": "Zzyzx"}], **WOMAN)
-    outcome = step(Batch("p", [event], [0], [0]), Partition(step).states())
+    outcome = step(step.batch("p", [event], [0], [0]), Partition(step).states())
     assert (outcome.counts["drugs"], outcome.counts["unknown_drugs"]) == (2, 1)
     assert {name: (len(bins), bins.sum()) for name, bins in outcome.histograms.items()} == {
         name: (len(shares), 1) for name, shares in step.expected_histograms.items()

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from core.decoding import event_adapter
 from core.feeds.raw_step import RawStep
 from core.feeds.records import ReadOptions
-from core.step import Batch
 from tests.feeds.document_samples import (
     Reading,
     bundle,
@@ -62,5 +61,5 @@ def test_a_damaged_message_is_always_accounted_for(message, edits):
     for start, length, inserted in edits:
         message = message[:start] + inserted + message[start + length :]
     fed = partition()
-    outcome = fed.step(Batch("raw-0", [message], [0], [0]), fed.states())
+    outcome = fed.step(fed.step.batch("raw-0", [message], [0], [0]), fed.states())
     assert outcome.messages or outcome.refused or outcome.counts["raw_skipped"]

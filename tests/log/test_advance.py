@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.errors import Outage
-from core.log.advance import PartitionLogic, Records
+from core.log.advance import TopicLogic
 from core.log.checkpoint import Checkpoint
-from core.states import States
+from core.log.intake import Records
 from core.step import Outcome, Step
+from tests.harness import reader
 
 OLD, NEW, ABSENT = (f"risk-00000000000{n}" for n in (1, 2, 3))
 START = Checkpoint("id", 2, "check", {"risk": OLD}, {"risk": OLD})
@@ -53,20 +54,20 @@ def promote(model, role="live"):
 
 def apply(records, size=1_000):
     """Records are values, or pairs of a value and its origin. Offsets have holes, as after transactions."""
-    logic = PartitionLogic("claims", 0, Tally, lambda key, partitions: 0 if key.startswith(b"here") else 1)
+    logic = TopicLogic("claims", Tally, lambda key, partitions: 0 if key.startswith(b"here") else 1)
     pairs = [record if isinstance(record, tuple) else (record, None) for record in records]
     checkpoint, stored, outcome, dead, misplaced = START, {}, Outcome(), {}, {}
     for start in range(0, len(pairs), size):
         part = pairs[start : start + size]
         offsets = [2 * (start + index) for index in range(len(part))]
         origins = {index: origin for index, (_, origin) in enumerate(part) if origin}
-        states = States(lambda keys: [stored.get(key) for key in keys])
-        done = logic.advance(checkpoint, Records(offsets, [v for v, _ in part], offsets, origins), states)
-        checkpoint = done.checkpoint
-        stored.update(states.writes)
+        records = Records(offsets, [v for v, _ in part], offsets, origins)
+        done = logic.advance({0: checkpoint}, {0: records}, reader({0: stored}))
+        checkpoint = done.intakes[0].checkpoint
+        stored.update(done.writes[0])
         outcome.absorb(done.outcome)
-        dead |= {start + index: reason for index, reason in done.dead.items()}
-        misplaced |= {start + index: key for index, key in done.misplaced.items()}
+        dead |= {start + index: reason for index, reason in done.intakes[0].dead.items()}
+        misplaced |= {start + index: key for index, key in done.intakes[0].misplaced.items()}
     return checkpoint, stored, outcome.messages, dead, misplaced
 
 

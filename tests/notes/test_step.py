@@ -6,7 +6,6 @@ from core.events import MAX_NOTE_CHARACTERS, Forget, Note
 from core.notes import step as step_module
 from core.notes.outputs import NoteSegments
 from core.notes.step import NotesStep
-from core.step import Batch
 from tests.harness import PSEUDONYMS, Partition
 
 MEDICINES = "MEDICATIONS: Aspirin 81 mg daily."
@@ -119,7 +118,7 @@ def test_the_largest_note_fits_kafka_or_is_refused_whole(step, unit, fits):
     partition = Partition(step).feed([note()])
     largest = note((unit * MAX_NOTE_CHARACTERS)[:MAX_NOTE_CHARACTERS], version=2)
     states = partition.states()
-    outcome = step(Batch("test-0", [largest], [1], [0]), states)
+    outcome = step(step.batch("test-0", [largest], [1], [0]), states)
     sizes = [len(value) for messages in outcome.messages.values() for _, value in messages]
     if fits:
         assert max(sizes) < 1_000_000
@@ -148,7 +147,7 @@ def test_only_recent_texts_are_kept_for_inspection(step, monkeypatch):
 
 def test_unfamiliar_text_shows_in_the_drift_counts(step):
     def outcome_of(text):
-        return step(Batch("test-0", [note(text)], [0], [0]), Partition(step).states())
+        return step(step.batch("test-0", [note(text)], [0], [0]), Partition(step).states())
 
     assert outcome_of("Lungs are clear").counts["unknown_note_words"] == 0
     foreign = outcome_of("Keuhkot kuulostavat puhtailta")

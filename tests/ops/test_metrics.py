@@ -11,11 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.errors import UserError
-from core.log.advance import Advance, Records
-from core.log.checkpoint import Checkpoint
 from core.step import Outcome
 from streams.ops import metrics as m
-from streams.ops.agent_watch import AgentWatch, field_at_fault
+from streams.ops.agent_watch import AgentWatch, Tally, field_at_fault
 from streams.ops.drift import stability_index
 from streams.ops.monitor import Monitor
 from streams.settings import load_settings
@@ -35,8 +33,7 @@ def count(metrics):
     watch = AgentWatch(AgentStatus("claims"), metrics, stuck_seconds=60)
 
     def count(expected=TRAINED, **outcome):
-        advance = Advance(Checkpoint("id", 1, "", {}, {}), Outcome(**outcome))
-        watch.committed(Records([0], [b""], [1]), advance, 0.1, expected)
+        watch.committed(Tally(1, 0, [], 1, 0.1), Outcome(**outcome), expected)
 
     return count
 

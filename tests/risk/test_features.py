@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.claims.codes import pack_code
+from core.risk import columns
 from core.risk.code_sets import contains
 from core.risk.defects import add_all_defects
 from core.risk.encoding import Rows
@@ -61,6 +62,19 @@ def test_features_follow_their_definitions(risk_model, visits, gap_end, gap_week
     expected["observed_weeks"] = np.log1p(len(by_week))
     expected["claims"] = np.log1p(sum(days < risk_model.lookback_days for days, _ in visits))
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_window_long_enough_to_underflow_still_gives_each_llk(risk_model):
+    predictor, groups = risk_model.predictors[0], len(GROUPS)
+    own = np.random.default_rng(0).integers(-groups, groups, 2_000)
+    weeks = np.where(own < 0, 0, 1 << groups | 1 << own.clip(0))
+    encoded = risk_model.encoder.encode(history([]), ROW)._replace(weeks=weeks[None])
+    add_all_defects(encoded, predictor.automata, np.zeros(1, np.int64), groups)
+    expected = [
+        llk(control, Sequences.of([np.where(own < 0, 0, 2 - (own == group))]))[0]
+        for group, (control, _) in enumerate(predictor.strata[predictor.stratum_by_sex[1]])
+    ]
+    assert encoded.features[0, columns.of_kind(columns.ABS_NEG, groups)] == pytest.approx(expected)
 
 
 def test_code_systems_mix_within_a_history(risk_model):

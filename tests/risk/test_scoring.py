@@ -21,10 +21,6 @@ def risk(model, histories, as_of=AS_OF, **options):
     return model.score(histories, as_of, **options).risk[0, 0]
 
 
-def empty_caches(model, rows=1):
-    return np.zeros((rows, model.cache_size), np.uint8)
-
-
 @pytest.mark.parametrize(
     ("patient", "expected"),
     [
@@ -51,32 +47,6 @@ def test_status(risk_model, patient, expected):
 def test_a_member_with_no_clock_has_no_history(risk_model):
     scores = risk_model.score(history([]), np.array([NO_DAY], np.int32))
     assert STATUSES[scores.status[0, 0]] == "insufficient_history"
-
-
-@given(
-    visits, st.lists(st.tuples(visits, st.integers(0, 2), st.sampled_from("FMU"), st.booleans()), max_size=3)
-)
-def test_a_cache_changes_no_score_and_keeps_no_trace_of_its_past(risk_model, own, others):
-    fresh, used = empty_caches(risk_model), empty_caches(risk_model)
-    for more, kept, sex, child in others:
-        birth = ago(900 if child else 20_000)
-        # The same weeks with other codes too, since that is when the cache is used in part.
-        earlier = [own + more[:1], [(days, codes[::-1][:1]) for days, codes in own], more][kept]
-        risk_model.score(history(earlier, sex=sex, birth_date=birth), AS_OF, caches=used)
-    patient = history(own, birth_date=ago(900))
-    expected = risk_model.score(patient, AS_OF, caches=fresh).risk
-    assert risk_model.score(patient, AS_OF, caches=used).risk.tobytes() == expected.tobytes()
-    assert used.tobytes() == fresh.tobytes()
-
-
-def test_only_the_changed_groups_are_rerun(risk_model):
-    caches = empty_caches(risk_model)
-    risk(risk_model, history([(10, ["J06.9"])]), caches=caches)
-    groups = list(risk_model.encoder.groups)
-    llks = caches.view(np.float32)[0, -4 * len(groups) :].reshape(2, len(groups), 2)[0]
-    llks[:] = 99
-    risk(risk_model, history([(10, ["J06.9"]), (11, ["I10"])]), caches=caches)
-    assert [group for group, pair in zip(groups, llks, strict=True) if pair[0] != 99] == ["cardiovascular"]
 
 
 @given(visits, st.randoms())
@@ -132,7 +102,7 @@ def test_an_explanation_is_the_score_without_those_claims(risk_model):
 
 
 def test_reasons_lead_with_the_warning_signs(risk_model):
-    reasons = risk_model.reasons(history(WARNING_SIGNS), AS_OF, None, 0, 0)
+    [reasons] = risk_model.reasons(history(WARNING_SIGNS), AS_OF, None, [0], 0)
     assert {reason.split()[0] for reason in reasons[:2]} == {"Metabolic", "Symptoms"}
     assert "2024-12-23" in reasons[0]
 

@@ -6,7 +6,7 @@ import sys
 from itertools import count
 
 from core.claims.step import ClaimsStep
-from core.log.advance import PartitionLogic
+from core.log.advance import TopicLogic
 from streams.cli.main import main
 from streams.partitions import Partitions
 from streams.sending import Sender
@@ -56,23 +56,23 @@ def raise_on_poison():
     def poisoned(self, batch, states):
         outcome = original(self, batch, states)
         for event in batch.events:
-            if POISON in getattr(event, "claim_id", ""):
+            if POISON.encode() in event.encoded:
                 raise ValueError(f"cannot bear {event}")
         return outcome
 
     ClaimsStep.__call__ = poisoned
 
 
-def commits_a_batch(store, topic, partition, old, new, writes):
-    return bool(writes)
+def commits_a_batch(store, topic, moves):
+    return any(move.writes for move in moves.values())
 
 
-def promotes(store, topic, partition, old, new, writes):
-    return old is not None and old.live != new.live
+def promotes(store, topic, moves):
+    return any(old and old.live != new.live for old, new, _ in moves.values())
 
 
-def moves_on(store, topic, partition, old, new, writes):
-    return old is not None and new.offset > old.offset
+def moves_on(store, topic, moves):
+    return any(old and new.offset > old.offset for old, new, _ in moves.values())
 
 
 def has_progress_to_commit(partitions):
@@ -81,12 +81,12 @@ def has_progress_to_commit(partitions):
 
 FAULTS = {
     "1-states-read": lambda: strike(ClaimsStep, "__call__", before=True),
-    "2-step-run": lambda: strike(PartitionLogic, "advance"),
+    "2-step-run": lambda: strike(TopicLogic, "advance"),
     "3-half-produced": send_half,
     "3-acknowledged": lambda: strike(Store, "advance", before=True, when=commits_a_batch),
     "4-states-written": lambda: strike(Store, "advance", when=commits_a_batch),
     "5-offset-committed": lambda: strike(Partitions, "commit", when=has_progress_to_commit, at=1),
-    "freeze-before-producing": lambda: strike(PartitionLogic, "advance", number=signal.SIGSTOP),
+    "freeze-before-producing": lambda: strike(TopicLogic, "advance", number=signal.SIGSTOP),
     "freeze-before-writing": lambda: strike(
         Store, "advance", before=True, number=signal.SIGSTOP, when=commits_a_batch
     ),

@@ -15,15 +15,15 @@ from confluent_kafka import murmur2
 from core import topics
 from core.decoding import event_adapter
 from core.events import routing_key
-from core.log.advance import PartitionLogic
+from core.log.advance import TopicLogic
 from core.log.checkpoint import Checkpoint
-from core.states import States
 from streams.kafka import Cluster, patiently
 from streams.loop import records_of
 from streams.sending import Sender
 from streams.settings import Settings
 from streams.steps import Steps, plan_agents
 from streams.store import Store
+from tests.harness import reader
 
 ROOT = Path(__file__).parents[2]
 CHARTSTREAM = str(Path(sys.executable).with_name("chartstream"))
@@ -187,11 +187,13 @@ class Service:
             checkpoint = Checkpoint(last.topic_id, last.partitions, last.secret_check, last.first, last.first)
             for start in range(0, len(logs[partition]), 777):
                 records = records_of(logs[partition][start : start + 777])
-                states = States(lambda keys, values=values: [values.get(key) for key in keys])
-                done = PartitionLogic(topic, partition, steps, murmur2).advance(checkpoint, records, states)
-                checkpoint = done.checkpoint
-                values.update(states.writes)
-                dead |= {(topic, partition, records.offsets[index]) for index in done.dead}
+                read = reader({partition: values})
+                done = TopicLogic(topic, steps, murmur2).advance(
+                    {partition: checkpoint}, {partition: records}, read
+                )
+                checkpoint = done.intakes[partition].checkpoint
+                values.update(done.writes[partition])
+                dead |= {(topic, partition, records.offsets[index]) for index in done.intakes[partition].dead}
                 for name, messages in done.outcome.messages.items():
                     outputs[name] |= {orjson.loads(value)["id"]: value for _, value in messages}
             assert (checkpoint.live, checkpoint.forwarded) == (last.live, last.forwarded)

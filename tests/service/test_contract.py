@@ -8,13 +8,13 @@ from confluent_kafka import murmur2
 
 from core import topics
 from core.log.checkpoint import Checkpoint
-from core.log.isolation import MAX_MESSAGE_BYTES
+from core.step import MAX_MESSAGE_BYTES
 from streams.embedded.pipeline import embedded_pipeline
 from streams.embedded.servers import EmbeddedCluster
 from streams.settings import Settings
 from streams.starter import SAMPLE_NOTE
 from streams.steps import plan_agents
-from streams.store import Fenced
+from streams.store import Fenced, Move
 from tests.service.service import Service, private_topics
 from tests.service.traffic import notes_of, visits_of
 
@@ -181,16 +181,16 @@ def test_a_commit_is_whole_or_refused(service):
     store, first = service.store, Checkpoint("id", 1, "check", {}, {})
     second = replace(first, offset=1)
     many = {b"%d" % number: b"value" for number in range(10_000)}
-    store.advance("scratch", 0, None, first, many)
+    store.advance("scratch", {0: Move(None, first, many)})
     for stale in (None, second):
         with pytest.raises(Fenced):
-            store.advance("scratch", 0, stale, second, {b"1": b"lost"})
+            store.advance("scratch", {0: Move(stale, second, {b"1": b"lost"})})
     assert store.states("scratch", 0, first).get_many([b"1", b"9999", b"absent"]) == [
         b"value",
         b"value",
         None,
     ]
-    store.advance("scratch", 0, first, second, dict.fromkeys(many) | {b"new": b"\x00"})
+    store.advance("scratch", {0: Move(first, second, dict.fromkeys(many) | {b"new": b"\x00"})})
     assert [page for page in store.scan(store.key("scratch", 0)) if page] == [{b"new": b"\x00"}]
     with pytest.raises(Fenced):
         store.states("scratch", 0, first).get(b"new")

@@ -6,7 +6,7 @@ import orjson
 import polars as pl
 
 from core.events import Claim, Member
-from core.log.isolation import MAX_MESSAGE_BYTES
+from core.step import MAX_MESSAGE_BYTES
 
 CLAIM_SCHEMA = pl.Schema(
     {

@@ -23,7 +23,7 @@ from core.feeds.tables.codes import gather_codes, stated_codes
 from core.feeds.tables.events import too_large
 from core.feeds.tables.members import free_fields
 from core.feeds.tables.words import SEXES, VISIT_SETTINGS
-from core.log.isolation import MAX_MESSAGE_BYTES
+from core.step import MAX_MESSAGE_BYTES
 
 _ITEMS = {
     "drugs": {"drug": "drug", "drug_name": "drug_name"},

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
 
 from core import topics
-from core.log.isolation import MAX_MESSAGE_BYTES
-from streams.kafka import DAY_MS, Cluster, retention_days
+from core.step import MAX_MESSAGE_BYTES, MILLISECONDS_A_DAY
+from streams.kafka import Cluster, retention_days
 from streams.ops.doctor.findings import Finding
 from streams.ops.lag import count_workers
 from streams.settings import Settings
@@ -57,13 +57,12 @@ def _set(setting: str) -> str:
 
 def _retention_faults(settings: Settings, name: str, config: Mapping[str, str]) -> Iterator[Fault]:
     kept_ms, wanted_days = int(config["retention.ms"]), retention_days(settings, name)
-    mend = _set(f"retention.ms={wanted_days * DAY_MS if wanted_days else -1}")
+    mend = _set(f"retention.ms={wanted_days * MILLISECONDS_A_DAY if wanted_days else -1}")
     if "compact" in config["cleanup.policy"]:
         yield "fail", "compaction drops events", _set("cleanup.policy=delete")
-    if name in topics.STATEFUL and 0 <= kept_ms <= settings.backup_days * DAY_MS:
-        text = (
-            f"retention of {kept_ms / DAY_MS:g} days does not outlast {settings.backup_days} days of backups"
-        )
+    if name in topics.STATEFUL and 0 <= kept_ms <= settings.backup_days * MILLISECONDS_A_DAY:
+        days = kept_ms / MILLISECONDS_A_DAY
+        text = f"retention of {days:g} days does not outlast {settings.backup_days} days of backups"
         yield "fail", text, f"{mend}, or lower CHARTSTREAM_BACKUP_DAYS"
     if name in topics.STATEFUL and int(config["retention.bytes"]) >= 0:
         yield "warn", "a size limit can cut the log short of a backup", _set("retention.bytes=-1")

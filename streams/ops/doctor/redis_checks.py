@@ -7,7 +7,7 @@ from core import topics
 from core.log.checkpoint import CannotResume, Checkpoint, check_topic, require_resumable
 from streams.kafka import Cluster
 from streams.ops.doctor.findings import Finding
-from streams.store import Fenced, Store
+from streams.store import Fenced, Move, Store
 
 _NEARLY_FULL = 0.8
 
@@ -19,7 +19,7 @@ def check_redis(store: Store) -> Iterator[Finding]:
     # No partition is at this checkpoint, so the script runs and writes nothing.
     nowhere = Checkpoint("", 0, "", {}, {})
     with suppress(Fenced):
-        store.advance(topics.CLAIMS, 0, nowhere, nowhere, {})
+        store.advance(topics.CLAIMS, {0: Move(nowhere, nowhere)})
 
 
 def _memory(store: Store) -> Iterator[Finding]:
