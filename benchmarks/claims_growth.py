@@ -49,6 +49,6 @@ def _size_in_redis(running: Servers, models: Path) -> Row:
     history = [message for patient, sent in kept.items() for message in sent + others[patient]]
     used = redis_bytes(running, Workload(models, Feed(history, [])))
     as_json = sum(len(message) for sent in kept.values() for message in sent)
-    note = "with Redis's own overhead, the member record and the model's cache"
+    note = "with Redis's own overhead and the member record"
     sizes = [used / len(kept)], [as_json / len(kept)]
     return Row("A patient with 100 claims, in Redis", "those claims as JSON", "bytes", *sizes, 4, note)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from streams.store import Store
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
+_SECONDS_A_DELIVERY = 0.25
 _WAITING = "waiting for Kafka to acknowledge outputs"
 
 
@@ -66,7 +68,7 @@ class Agent:
         async def apply_batches(deliveries: AsyncIterable[Delivery]) -> None:
             async for delivery in deliveries:
                 try:
-                    await self._on_thread(self._loop.process, delivery.fetched)
+                    await self._on_thread(self._work, delivery.fetched)
                 except Exception as error:
                     delivery.done.set_exception(error)
                 else:
@@ -85,6 +87,13 @@ class Agent:
         finally:
             await self._on_thread(self._partitions.close)
             self._thread.shutdown()
+
+    def _work(self, fetched: Fetched) -> None:
+        """Go on while events come, since a trip through the event loop costs what a small batch does."""
+        until = time.monotonic() + _SECONDS_A_DELIVERY
+        self._loop.process(fetched)
+        while not self.stopping and time.monotonic() < until and (fetched := self._loop.fetch()):
+            self._loop.process(fetched)
 
     def _on_thread(self, work: Callable[..., Result], *arguments: Any) -> "asyncio.Future[Result]":
         return asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -94,6 +95,31 @@ def connect(settings: Settings) -> Any:
         return redis.RedisCluster.from_url(url, retry=Retry(NoBackoff(), 2), **options)
 
 
+def in_one_trip(client: Any, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """The replies to commands that are sent together, to each node. They are not one transaction."""
+    with asking_redis():
+        if isinstance(client, redis.RedisCluster):
+            with client.pipeline() as pipeline:
+                for command in commands:
+                    pipeline.execute_command(*command)
+                # The client would add the command, with its patient data, to an error that it raised.
+                replies: list[Any] = pipeline.execute(raise_on_error=False)
+            for error in (reply for reply in replies if isinstance(reply, Exception)):
+                raise error
+            return replies
+        # A pipeline would take longer over each argument than Redis does.
+        connection = client.connection_pool.get_connection()
+        try:
+            connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])
+            return [connection.read_response() for _ in commands]
+        except BaseException:
+            # Replies that are left unread must not reach the next caller.
+            connection.disconnect()
+            raise
+        finally:
+            client.connection_pool.release(connection)
+
+
 class Store:
     """Every method may raise Outage. After one, a write may or may not have happened."""
 
@@ -138,7 +164,7 @@ class Store:
     ) -> dict[int, list[bytes | None]]:
         """Partitions' values. Raises Fenced if one of them is in `at`, and has another checkpoint."""
         commands = [("HMGET", self.key(topic, p), *fields, CHECKPOINT) for p, fields in asked.items()]
-        found = dict(zip(asked, self._in_one_trip(commands), strict=True))
+        found = dict(zip(asked, in_one_trip(self.redis, commands), strict=True))
         for partition, values in found.items():
             stored = values.pop()
             if partition in at and stored != at[partition].pack():
@@ -156,20 +182,9 @@ class Store:
             kept = {key: value for key, value in writes.items() if value is not None} if dropped else writes
             heading = "EVAL", _ADVANCE, 1, self.key(topic, partition), old.pack() if old else b"", new.pack()
             commands.append((*heading, 2 * len(kept), *chain.from_iterable(kept.items()), *dropped))
-        for partition, has_moved in zip(moves, self._in_one_trip(commands), strict=True):
+        for partition, has_moved in zip(moves, in_one_trip(self.redis, commands), strict=True):
             if not has_moved:
                 raise Fenced(topic, partition)
-
-    def _in_one_trip(self, commands: Sequence[Sequence[Any]]) -> list[Any]:
-        with asking_redis(), self.redis.pipeline(transaction=False) as pipeline:
-            for command in commands:
-                pipeline.execute_command(*command)
-            # The client would add the command, with its patient data, to an error that it raised.
-            replies: list[Any] = pipeline.execute(raise_on_error=False)
-            for reply in replies:
-                if isinstance(reply, Exception):
-                    raise reply
-        return replies
 
     def stored_partitions(self, topic: str) -> list[int]:
         start = self.key(topic, 0).removesuffix("0}")

@@ -3,7 +3,9 @@
 import struct
 from collections.abc import Callable, Mapping
 from operator import itemgetter
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
+
+import msgspec
 
 from core.claims.codes import SYSTEMS, pack_code
 from core.claims.days import EPOCH_ORDINAL, NEVER, NO_DAY, day_of
@@ -30,7 +32,7 @@ _claim_fields = itemgetter(
 )
 
 
-class Change(NamedTuple):
+class Change(msgspec.Struct, gc=False):
     """An event as the step keeps it. `key` is the ledger's. `encoded` is ERASURE for an erasure."""
 
     key: bytes

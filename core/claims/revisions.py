@@ -147,7 +147,9 @@ def _due_cut(buffer: Buffer, start: int, lookback_days: int) -> tuple[int, bool]
     It follows from the ledger alone, so that stored bytes do not depend on where batches were cut. It
     moves once a year, on a day of the patient's own, so that one rescore does not move everyone's.
     """
-    summary, _, at, stop = sections(buffer, start)
+    summary, member, at, stop = sections(buffer, start)
+    if member == summary and stop - at < LEAST_ARCHIVED_CLAIMS * ledger.RECORD_BYTES:
+        return NO_DAY, False
     as_of = low_int32(load(buffer, start + ledger.RESCORED_AT))
     count, enough_on = 0, ledger.VOID_DAY
     while at < stop:

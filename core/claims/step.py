@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any, cast
 
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from core import topics
@@ -71,7 +72,7 @@ class ClaimsStep(Step[Change]):
     def __call__(self, batch: Batch[Change], states: States) -> Outcome:
         if not batch.events:
             return Outcome()
-        keys, patient_ids, encoded, backfill, refusals = zip(*batch.events, strict=True)
+        keys, patient_ids, encoded, backfill, refusals = zip(*map(astuple, batch.events), strict=True)
         if ERASURE in encoded:
             states.get_many(keys)
             return self._with_erasures(batch, states)

@@ -24,6 +24,7 @@ class _Revision(NamedTuple):
     """`case` is None for a visit that is void or erased, and `status` then says which."""
 
     key: str
+    source: str
     sequence: int
     status: str
     partial: bool = False
@@ -53,44 +54,44 @@ class CodingStep(Step[Visit | Forget]):
         visits = OpenVisits(states, self._pseudonyms, self.coder.model.setup.open_days, parts)
         outcome = Outcome()
         waiting: list[_Revision] = []
-        source = batch.sources[0] if batch.sources else ""
-        for event, sequence, timestamp in zip(batch.events, batch.sequences, batch.timestamps, strict=True):
+        for source, event, sequence, timestamp in zip(*batch.columns, strict=True):
             if isinstance(event, Forget):
                 waiting += [
-                    _Revision(key, sequence, "erased") for key in visits.erase_patient(event.pseudonym)
+                    _Revision(key, source, sequence, "erased")
+                    for key in visits.erase_patient(event.pseudonym)
                 ]
             elif visits.is_blocked(event):
                 outcome.counts["blocked"] += 1
                 if visits.erase_visit(event):
-                    waiting.append(_Revision(routing_key(event), sequence, "erased"))
+                    waiting.append(_Revision(routing_key(event), source, sequence, "erased"))
             elif visits.overflows(event):
                 outcome.refused[sequence] = f"visit: more than {MOST_ITEMS:,} items or {MAX_CODES} codes"
             else:
                 day = timestamp // MILLISECONDS_A_DAY
                 visit = visits.add(event, day)
                 if visit and not event.backfill:
-                    waiting.append(self._revision(visit, sequence))
+                    waiting.append(self._revision(visit, source, sequence))
                 visits.sweep(day)
             if len(waiting) >= VISITS_AT_ONCE:
-                self._publish(waiting, source, outcome)
+                self._publish(waiting, outcome)
                 waiting.clear()
-        self._publish(waiting, source, outcome)
+        self._publish(waiting, outcome)
         visits.save()
         return outcome
 
-    def _revision(self, visit: VisitRecord, sequence: int) -> _Revision:
+    def _revision(self, visit: VisitRecord, source: str, sequence: int) -> _Revision:
         if visit.is_void:
-            return _Revision(visit.key, sequence, "void", visit.partial)
+            return _Revision(visit.key, source, sequence, "void", visit.partial)
         case = self.coder.case(visit)
         return _Revision(
-            visit.key, sequence, "scored" if case.has_evidence else "no_evidence", visit.partial, case
+            visit.key, source, sequence, "scored" if case.has_evidence else "no_evidence", visit.partial, case
         )
 
-    def _publish(self, revisions: Sequence[_Revision], source: str, outcome: Outcome) -> None:
+    def _publish(self, revisions: Sequence[_Revision], outcome: Outcome) -> None:
         cases = [revision.case for revision in revisions if revision.case]
         suggested = suggest(self.coder, cases) if cases else []
         answers = zip(suggested, check(self.coder, cases), strict=True)
-        for key, sequence, status, partial, case in revisions:
+        for key, source, sequence, status, partial, case in revisions:
             setting, _, txn = key.partition(":")
             suggestions, checks = next(answers) if case else (None, [])
             message = {
@@ -119,8 +120,8 @@ class CodingStep(Step[Visit | Forget]):
         if value is None or value == ERASED:
             return None
         visit = VisitRecord.unpack(value)
-        revision, outcome = self._revision(visit, 0), Outcome()
-        self._publish([revision], "", outcome)
+        revision, outcome = self._revision(visit, "", 0), Outcome()
+        self._publish([revision], outcome)
         shown: dict[str, Any] = orjson.loads(outcome.topic(topics.SUGGESTIONS)[0][1])
         del shown["id"], shown["revision"]
         facts = revision.case.facts[1:] if revision.case else []

@@ -74,9 +74,8 @@ def _run(
     chances, llks = np.empty((2, len(start))), np.empty(2 * groups)
     for row in rows:
         count, length = _tokenise(weeks[row], tokens, masks)
-        first = first_by_sex[sex[row]]
-        begin, end = first_state[first], first_state[first + 2 * groups]
-        chances[count & 1, begin:end] = 1.0
+        bounds = first_state[first_by_sex[sex[row]] :]
+        chances[count & 1, bounds[0] : bounds[2 * groups]] = 1.0
         llks[:] = fallen = 0.0
         for at in range(count - 1, -1, -1):
             token, side = tokens[at], at & 1
@@ -84,21 +83,15 @@ def _run(
             if fallen > SAFE_BITS:
                 fallen = most_bits[token]
                 for own in range(2 * groups):
-                    llks[own] += rescale(
-                        chances, 1 - side, first_state[first + own], first_state[first + own + 1]
-                    )
-            step_back(following, probability, token, chances, side, begin, end)
+                    llks[own] += rescale(chances, 1 - side, bounds[own], bounds[own + 1])
+            step_back(following, probability, token, chances, side, bounds[0], bounds[2 * groups])
             occurring = masks[at] & ((1 << groups) - 1)
             while occurring:
-                pair = first + 2 * lowest_bit(occurring)
+                pair = 2 * lowest_bit(occurring)
                 occurring &= occurring - 1
-                step_back(
-                    following, probability, token - 1, chances, side, first_state[pair], first_state[pair + 2]
-                )
+                step_back(following, probability, token - 1, chances, side, bounds[pair], bounds[pair + 2])
         for own in range(2 * groups):
-            bits = llks[own] + bits_from_start(
-                start, chances, first_state[first + own], first_state[first + own + 1]
-            )
+            bits = llks[own] + bits_from_start(start, chances, bounds[own], bounds[own + 1])
             # Rounded, so that sequences which fit equally well get one value, and no tree splits on noise.
             llks[own] = np.float32(bits / length)
         for group in range(groups):

@@ -51,7 +51,7 @@ class Encoded(NamedTuple):
     So group g's symbol is 1 if its bit is set, 0 if the mask is zero, and 2 otherwise.
     """
 
-    features: NDArray[np.float64]  # see `columns`; those of the automata are left to `add_defects`
+    features: NDArray[np.float64]  # see `columns`; those of the automata are left to `add_all_defects`
     weeks: NDArray[np.int64]  # rows by weeks, oldest first: a mask, or UNOBSERVED
     sex: NDArray[np.uint8]
     category_starts: NDArray[np.int64]
