@@ -4,7 +4,7 @@ import datetime as dt
 import heapq
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -12,9 +12,11 @@ import orjson
 
 from core import topics
 from core.errors import UserError
+from core.feeds.records import ReadOptions
 from streams.cli.connection import connection_options
+from streams.cli.read_options import read_options
 from streams.kafka import Cluster
-from streams.ops.dead_letters import DeadLetter, read_dead_letters, replay
+from streams.ops.dead_letters import DeadLetter, read_dead_letters
 from streams.ops.display import one_line, table
 from streams.sending import Sender
 from streams.settings import Settings
@@ -28,12 +30,9 @@ def command() -> None:
 
 
 def _filters(subcommand: Callable[..., Any]) -> Callable[..., Any]:
-    subcommand = click.option("--reason", default="", help="Only those whose reason has this text.")(
-        subcommand
-    )
-    return click.option("--topic", type=click.Choice(topics.STATEFUL), help="Only those from this input.")(
-        subcommand
-    )
+    topic = click.option("--topic", type=click.Choice(topics.STATEFUL), help="Only those from this input.")
+    reason = click.option("--reason", default="", help="Only those whose reason has this text.")
+    return topic(reason(subcommand))
 
 
 def _matching(cluster: Cluster, topic: str | None = None, reason: str = "") -> Iterator[DeadLetter]:
@@ -45,19 +44,17 @@ def _matching(cluster: Cluster, topic: str | None = None, reason: str = "") -> I
             yield letter
 
 
-def _named(letters: Iterable[DeadLetter], ids: Iterable[str]) -> list[DeadLetter]:
-    found: dict[str, DeadLetter | None] = dict.fromkeys(ids)
-    for letter in letters:
-        if letter.id in found and letter.timestamp >= getattr(found[letter.id], "timestamp", -1):
-            found[letter.id] = letter
-    for letter_id, match in found.items():
-        if match is None:
-            raise UserError(f"no dead letter {letter_id!r}: `chartstream dead-letters list` gives the IDs")
-    return [letter for letter in found.values() if letter]
+def _named(letters: Iterable[DeadLetter], ids: Sequence[str]) -> list[DeadLetter]:
+    """The newest of each ID, since a topic that was made again reuses offsets."""
+    named = sorted((letter for letter in letters if letter.id in ids), key=lambda letter: letter.refused_at)
+    found = {letter.id: letter for letter in named}
+    if unknown := [letter_id for letter_id in ids if letter_id not in found]:
+        raise UserError(f"no dead letter {unknown[0]!r}: `chartstream dead-letters list` gives the IDs")
+    return [found[letter_id] for letter_id in dict.fromkeys(ids)]
 
 
 def _when(letter: DeadLetter) -> str:
-    return dt.datetime.fromtimestamp(letter.timestamp / 1000, dt.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return dt.datetime.fromtimestamp(letter.refused_at / 1000, dt.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 @command.command("list")
@@ -84,7 +81,7 @@ def list_command(
             causes[letter.topic, letter.cause] += 1
             yield letter
 
-    newest = heapq.nlargest(limit + 1, counted(), key=lambda x: (x.timestamp, x.offset))[:limit]
+    newest = heapq.nlargest(limit + 1, counted(), key=lambda x: (x.refused_at, x.offset))[:limit]
     click.echo(f"{causes.total():,} dead letter{'' if causes.total() == 1 else 's'}")
     if causes:
         rows = [[f"{count:,}", *cause] for cause, count in causes.most_common(_MOST_CAUSES)]
@@ -117,20 +114,33 @@ def show_command(settings: Settings, ids: tuple[str, ...]) -> None:
 @click.option("--all", "everything", is_flag=True, help="Every one that has not been replayed.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be sent.")
 @connection_options
+@read_options
 def replay_command(
-    settings: Settings, ids: tuple[str, ...], topic: str | None, reason: str, everything: bool, dry_run: bool
+    settings: Settings,
+    reading: ReadOptions,
+    ids: tuple[str, ...],
+    topic: str | None,
+    reason: str,
+    everything: bool,
+    dry_run: bool,
 ) -> None:
     """Send events back to their inputs, once the cause is mended.
 
-    Each goes once, unless it is named by ID. It arrives as a new event, so it wins a tie with one of the
-    same version that the feed has sent since.
+    Each goes once, unless it is named by ID, and without what the feed has corrected since. For messages
+    from the raw topic, give the worker's options for reading files.
     """
+    from streams.ops.replaying import CORRECTED, SENT, replay
+
     if not (ids or topic or reason or everything):
         raise click.UsageError("say which: IDs, --topic, --reason or --all")
     cluster = Cluster(settings)
     letters = _matching(cluster, topic, reason)
     chosen = _named(letters, ids) if ids else (letter for letter in letters if not letter.replayed)
-    sent, left = replay(chosen, None if dry_run else Sender(settings, cluster))
-    click.echo(f"{'Would replay' if dry_run else 'Replayed'} {sent:,}")
-    for cause, count in left.items():
+    fates = replay(chosen, cluster, reading, None if dry_run else Sender(settings, cluster))
+    click.echo(f"{'Would replay' if dry_run else 'Replayed'} {fates.pop(SENT, 0):,}")
+    if corrected := fates.pop(CORRECTED, 0):
+        click.echo(
+            f"{'Would drop' if dry_run else 'Dropped'} {corrected:,} that the feed has corrected since"
+        )
+    for cause, count in fates.items():
         click.echo(f"Left {count:,} that {cause}")

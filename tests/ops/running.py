@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -23,6 +24,28 @@ def eventually(condition):
 
 def note(note_id, **fields):
     return json.dumps({"type": "note", "note_id": note_id, "text": NOTE_TEXT, **fields}).encode()
+
+
+def send(sender, topic, value, partition=0, timestamp=0):
+    sender.send_one(topic, None, value, partition=partition, timestamp=timestamp)
+    sender.flush()
+
+
+def bury(sender, value, *extra, topic="notes", at=None):
+    """Put the event in its input, and in `dead-letters` as a worker would. Returns its ID."""
+    at = at or time.time_ns() // 10**6 - 1_000
+    send(sender, topic, value, timestamp=at)
+    offset = sender.cluster.ends(topic)[0] - 1
+    headers = {
+        "topic": topic,
+        "partition": "0",
+        "offset": str(offset),
+        "timestamp": str(at),
+        "reason": "crash",
+    }
+    sender.send_one("dead-letters", None, value, headers=[*headers.items(), *extra], timestamp=at)
+    sender.flush()
+    return f"{topic}:0:{offset}"
 
 
 def commit(cluster, topic, offsets):

@@ -6,7 +6,7 @@ from jsonschema import Draft7Validator
 
 from core import topics
 from docs.schemas.generate import FOLDER, documents
-from tests.ops.running import note
+from tests.ops.running import bury, eventually, note
 
 CLAIM = {"type": "claim", "patient_id": "p1", "claim_id": "c1", "system": "icd-10-cm", "codes": ["E11.9"]}
 
@@ -37,15 +37,13 @@ def test_a_feed_can_check_its_events(spoiled):
 
 
 def test_what_a_worker_publishes_fits(cluster, sender, chartstream, start_worker):
-    sender.send_pairs("notes", [(b"n1", note("n1")), (b"n2", b"not an event")])
-    headers = [("topic", "notes"), ("partition", "0"), ("offset", "99"), ("reason", "event: crashed")]
-    sender.send_one("dead-letters", None, note("n3"), headers=headers)
-    sender.flush()
+    sender.send_one("notes", b"n2", b"not an event")
+    bury(sender, note("n1"))
     chartstream("dead-letters", "replay", "--all")
-    start_worker().wait_for("events_total", "notes", value=3)
-    for topic, schema, count in [("note.segments.History", "note.segments", 2), ("replays", "replays", 1)]:
-        assert [validator(schema).is_valid(json.loads(m.value())) for m in cluster.read_all(topic)] == [
-            True
-        ] * count
+    start_worker().wait_for("dead_letters_total", "notes", value=1)
+    eventually(lambda: any(cluster.ends("note.segments.History")))
+    for topic, schema in [("note.segments.History", "note.segments"), ("replays", "replays")]:
+        [message] = cluster.read_all(topic)
+        validator(schema).validate(json.loads(message.value()))
     for letter in cluster.read_all("dead-letters"):
         validator("dead-letters.headers").validate({name: value.decode() for name, value in letter.headers()})
