@@ -16,7 +16,7 @@ class OutFolder:
         self._files: dict[str, BinaryIO] = {}
 
     def start(self, outputs: Sequence[str]) -> None:
-        """Begin each topic's file, so that none is left holding an earlier run's results."""
+        """Empty each topic's file, so that one with no messages does not hold an earlier run's."""
         self._folder.mkdir(parents=True, exist_ok=True)
         self._files = {topic: (self._folder / f"{topic}.jsonl").open("wb") for topic in outputs}
 

@@ -72,10 +72,8 @@ def run_files(paths: Sequence[Path], plan: Plan, out: Path, given: Settings, tot
 
 def _pass_on_erasures(chunk: Messages, pipeline: Pipeline) -> int:
     """With no claims agent to do it, an erasure must still reach the patient's visits and notes."""
-    valid = (orjson.loads(value) for key, value in zip(chunk.keys, chunk.values, strict=True) if key)
-    erased = [
-        key for key, event in zip(filter(None, chunk.keys), valid, strict=True) if event["type"] == "erase"
-    ]
+    pairs = zip(chunk.keys, chunk.values, strict=True)
+    erased = [key for key, value in pairs if key and orjson.loads(value)["type"] == "erase"]
     for key in erased:
         spread_erasure(pipeline.sender, key.decode())
     pipeline.sender.flush()

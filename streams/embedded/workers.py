@@ -2,9 +2,10 @@
 
 import multiprocessing
 import os
+import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -36,10 +37,12 @@ class Workers:
         context = multiprocessing.get_context("spawn")
         self.unread = UnreadOutputs(context)
         self._children = []
+        # A killed child cannot remove its own temporary files.
+        self._scratch = tempfile.TemporaryDirectory(prefix="chartstream-")
         for number in range(count):
             ours, theirs = context.Pipe(duplex=False)
             share = range(number, PARTITIONS, count)
-            arguments = (settings, plan, share, self.unread, alongside, theirs)
+            arguments = (settings, plan, share, self.unread, alongside, self._scratch.name, theirs)
             child = context.Process(target=_child, args=arguments, daemon=True)
             child.start()
             theirs.close()
@@ -61,6 +64,7 @@ class Workers:
         for child, _ in self._children:
             child.kill()
             child.join()
+        self._scratch.cleanup()
 
 
 def _hear(pipe: Connection) -> Started:
@@ -79,26 +83,22 @@ def _child(
     partitions: Sequence[int],
     unread: UnreadOutputs,
     alongside: Alongside,
+    scratch: str,
     parent: Connection,
 ) -> None:
     # Ctrl-C is for the parent, which then ends its children.
     os.setpgid(0, 0)
+    tempfile.tempdir = scratch
     threading.Thread(target=_end_with_parent, args=(settings,), daemon=True).start()
     from streams.agent import Backend
     from streams.worker import Worker
 
-    with _reporting_to(parent):
+    try:
         worker = Worker(settings, plan, Backend(EmbeddedCluster, unread.sender, partitions), lag_seconds=1)
         steps = [agent.steps(plan.first_models[topic]) for topic, agent in worker.agents.items()]
         with alongside(worker) as url:
             parent.send(Started([name for step in steps for name in step.output_topics], url))
             worker.serve()
-
-
-@contextmanager
-def _reporting_to(parent: Connection) -> Iterator[None]:
-    try:
-        yield
     except UserError as error:
         parent.send(error)
     except Exception as error:

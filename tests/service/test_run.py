@@ -123,8 +123,9 @@ def test_patient_explains_a_score_from_files(models, claims, tmp_path):
     assert "no such patient" in chartstream("patient", "nobody", path, "--models", models, status=1).stderr
 
 
-def test_the_demo_needs_no_redis_program_and_shows_every_job(tmp_path):
-    printed = chartstream("demo", "--seconds", 1, PATH=str(tmp_path)).stdout
+def test_the_demo_needs_no_other_program_shows_every_job_and_leaves_nothing(tmp_path):
+    printed = chartstream("demo", "--seconds", 1, PATH=str(tmp_path), TMPDIR=str(tmp_path)).stdout
+    assert not list(tmp_path.iterdir())
     assert re.search(r"^sim-\S+ +\w+ +\d+\.\d%", printed, re.MULTILINE)
     for part in (
         "risk.alerts",
