@@ -74,6 +74,8 @@ def recover(accept_loss: bool, models: Path, settings: "Settings") -> None:
 
     store, sender, plan = Store(settings), Sender(settings), plan_agents(models, topics.AGENTS)
     surveys = [survey(sender.cluster, store, topic) for topic in topics.STATEFUL]
+    if gone := [settings.topic(found.topic) for found in surveys if found.checkpoints and not found.logs]:
+        raise UserError(f"Kafka has no topic {gone[0]}: check --brokers, or run `chartstream topics create`")
     served = [found for found in surveys if found.known or found.topic in plan.first_models]
     stuck = [found for found in served if recovery.obstacles(found)]
     for found in stuck:

@@ -54,7 +54,8 @@ def check_state(cluster: Cluster, store: Store) -> Iterator[Finding]:
         if not count:
             if store.checkpoint(name, 0):
                 text = f"Redis has state for {cluster.settings.topic(name)}, which is not in Kafka"
-                yield Finding("fail", "state", text, "check --brokers, or run `chartstream state recover`")
+                remedy = "check --brokers, or run `chartstream topics create` and `chartstream state recover`"
+                yield Finding("fail", "state", text, remedy)
             continue
         # In this order, a working partition never looks as if Redis or the log had gone back.
         with cluster.consumer(cluster.settings.group(name)) as consumer:
