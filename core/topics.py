@@ -16,6 +16,8 @@ DEAD_LETTERS = "dead-letters"
 REPLAYS = "replays"
 ERASURES = "erasures"
 SHADOW_PREFIX = "shadow."
+FIXED = (*STATEFUL, DEAD_LETTERS, REPLAYS, ERASURES, RISK_ALERTS, RISK_SCORES, COST_FORECASTS, SUGGESTIONS)
+"""Every topic but those under the two prefixes."""
 
 INPUT_OF_JOB = {"risk": CLAIMS, "cost": CLAIMS, "coding": VISITS, "notes": NOTES}
 AGENTS = (*INPUT_OF_JOB, RAW)

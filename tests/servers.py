@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
+from confluent_kafka import TopicPartition
 
 from deploy.local.__main__ import variables
 from deploy.local.kafka_server import Kafka, why_no_kafka
@@ -13,6 +14,20 @@ from deploy.local.redis_server import Redis, why_no_redis
 def require(reason_missing):
     if reason_missing:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason_missing)
+
+
+def delete_topics(cluster):
+    """Take those under the cluster's prefix off the shared broker."""
+    if names := [cluster.settings.topic(name) for name in cluster.topics_starting("")]:
+        for deletion in cluster.admin.delete_topics(names).values():
+            deletion.result()
+
+
+def expire(cluster, topic, starts):
+    """As when retention passes: each of these partitions then starts at its offset."""
+    places = [TopicPartition(cluster.settings.topic(topic), *place) for place in starts.items()]
+    for deletion in cluster.admin.delete_records(places).values():
+        deletion.result()
 
 
 def _starter(kind, reason_missing, tmp_path_factory):

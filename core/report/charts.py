@@ -87,7 +87,8 @@ def _draw_line(group: Element, line: Line, x: _Axis, y: _Axis) -> None:
 def draw_bars(parent: Element, chart: BarChart) -> None:
     """In HTML rather than SVG, so that long labels wrap."""
     ends = np.array([0, *(end for bar in chart.bars for end in (bar.value, *(bar.interval or ())))], float)
-    low, high = float(ends[np.isfinite(ends)].min()), float(ends[np.isfinite(ends)].max())
+    ends = ends[np.isfinite(ends)]
+    low, high = float(ends.min()), float(ends.max())
 
     def span(first: float, second: float) -> str:
         left, width = min(first, second) - low, abs(second - first)

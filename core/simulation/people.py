@@ -105,9 +105,8 @@ def _add_conditions(diary: _Diary, age: NDArray[np.float64], frailty: NDArray[np
         rate = condition.onsets_a_year * 2 ** ((age[prone] - 55) / condition.doubling_years)
         rate *= 0.5 + 0.5 * frailty[prone]
         # Onsets begin three years before the record does, so that some patients arrive diagnosed.
-        onset, scare = diary.first + ((random.exponential(1, (2, len(prone))) / rate - 3) * YEAR).astype(
-            np.int64
-        )
+        years = random.exponential(1, (2, len(prone))) / rate - 3
+        onset, scare = diary.first + (years * YEAR).astype(np.int64)
         for end, share in ((onset, 0.8), (scare, 1.0)):
             signs = _SIGNS_A_YEAR * (random.random(len(prone)) < share)
             diary.add(*diary.moments(prone, signs, end - _WARNING_DAYS, end), condition.signs)

@@ -37,6 +37,8 @@ def command(version: str, shadow: bool, off: bool, models: Path, wait: float, se
     from streams.steps import load_model
     from streams.store import OFFER_SECONDS, Store
 
+    if shadow and off:
+        raise click.UsageError("give --shadow or --off, not both")
     role: Literal["live", "shadow", "off"] = "off" if off else "shadow" if shadow else "live"
     try:
         event = Promote(model=Path(version).name, role=role)

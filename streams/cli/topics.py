@@ -35,16 +35,8 @@ def create(partitions: int | None, backup_days: int | None, models: Path, settin
     # A notes model decides its own topics.
     plan = plan_agents(models, ["notes"])
     segments = Steps(plan, topics.NOTES, cluster.pseudonyms)(plan.first_models[topics.NOTES]).output_topics
-    results = [topics.RISK_SCORES, topics.COST_FORECASTS, topics.SUGGESTIONS, *segments]
-    names = [
-        *topics.STATEFUL,
-        topics.DEAD_LETTERS,
-        topics.REPLAYS,
-        topics.ERASURES,
-        topics.RISK_ALERTS,
-        *results,
-    ]
-    names += [topics.SHADOW_PREFIX + name for name in results]
+    shadowed = [topics.RISK_SCORES, topics.COST_FORECASTS, topics.SUGGESTIONS, *segments]
+    names = [*topics.FIXED, *segments, *(topics.SHADOW_PREFIX + name for name in shadowed)]
     created = cluster.ensure_topics(names)
     lengthened = lengthen_retention(cluster, [name for name in names if name not in created])
     for name in names:

@@ -17,7 +17,9 @@ from streams.ops.monitor import Monitor
 
 _DEAD_LETTERS_A_PARTITION = 500
 _RECENT_A_PARTITION = 50
-_MOST_LISTED = 100
+_MOST_ALERTS = 100
+_MOST_KEYS = 12
+_MOST_CAUSES = 10
 _SECONDS_BETWEEN_COUNTS = 5
 _SHEET_COLUMNS = ("patient_id", "target", "as_of", "status", "risk", "threshold", "reasons", "model")
 
@@ -51,7 +53,10 @@ class Views:
         if time.monotonic() - self._counted_at > _SECONDS_BETWEEN_COUNTS:
             letters = read_dead_letters(self._cluster, _DEAD_LETTERS_A_PARTITION)
             causes = Counter((letter.topic, letter.cause) for letter in letters if not letter.replayed)
-            self._causes = [{"topic": t, "cause": c, "count": n} for (t, c), n in causes.most_common(10)]
+            self._causes = [
+                {"topic": topic, "cause": cause, "count": count}
+                for (topic, cause), count in causes.most_common(_MOST_CAUSES)
+            ]
             self._counted_at = time.monotonic()
         return self._causes
 
@@ -60,7 +65,7 @@ class Views:
         alerts = list({alert["id"]: alert for alert in self._recent(topics.RISK_ALERTS)}.values())
         partitions = self._cluster.partition_count(topics.CLAIMS)
         return [
-            a for a in alerts[:_MOST_LISTED] if not self._inspector.is_erased(a["patient_id"], partitions)
+            a for a in alerts[:_MOST_ALERTS] if not self._inspector.is_erased(a["patient_id"], partitions)
         ]
 
     def recent_keys(self, topic: str) -> list[str]:
@@ -71,7 +76,7 @@ class Views:
             names = self._cluster.topics_starting(topics.SEGMENTS_PREFIX)
             outputs = [(output["note_id"], output) for name in names for output in self._recent(name)]
         gone = {key for key, output in outputs if output["status"] in ("void", "erased")}
-        return list(dict.fromkeys(key for key, _ in outputs if key not in gone))[:12]
+        return list(dict.fromkeys(key for key, _ in outputs if key not in gone))[:_MOST_KEYS]
 
     def _recent(self, name: str) -> list[dict[str, Any]]:
         messages = self._cluster.read_all(name, _RECENT_A_PARTITION)

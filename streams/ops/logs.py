@@ -81,16 +81,16 @@ class _OncePerMinute(logging.Filter):
         return is_new
 
 
-def configure_logging(level: int | str = logging.INFO) -> None:
+def configure_logging() -> None:
     """Send every log record, warning and uncaught exception to standard error, one JSON object a line.
 
-    `level` is for our own loggers; other libraries are heard from warnings up.
+    Other libraries are heard from warnings up.
     """
     handler = _Handler(sys.stderr)
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for name in _OURS:
-        logging.getLogger(name).setLevel(level)
+        logging.getLogger(name).setLevel(logging.INFO)
     logging.getLogger("librdkafka").filters = [_OncePerMinute()]
     logging.captureWarnings(True)
     sys.excepthook = lambda kind, error, trace: _log.critical("uncaught error", exc_info=error)

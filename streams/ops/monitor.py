@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 class Monitor:
     """`agents` work at once. Inside a `with` block it also listens, and reads `lag` every `lag_seconds`."""
 
-    def __init__(self, settings: Settings, statuses: Sequence[AgentStatus], lag_seconds: float = 10) -> None:
+    def __init__(self, settings: Settings, statuses: Sequence[AgentStatus], lag_seconds: float = 5) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.metrics = m.Metrics()
         self.agents = {s.topic: AgentWatch(s, self.metrics, settings.stuck_seconds) for s in statuses}

@@ -127,15 +127,19 @@ class _InputLog:
         return in_log, rivals
 
     def _overtaken(self, sent: Sequence[_Record], arrived: Iterable[Message]) -> Iterator[_Record]:
-        earlier = defaultdict(list)
-        for event in (event for record in sent for event in record.events):
-            earlier[subject_of(event)].append(event)
+        earlier: dict[Subject, list[Event]] = {}
+
+        def remember(events: Iterable[Event]) -> None:
+            for event in filter(subject_of, events):
+                earlier.setdefault(subject_of(event), []).append(event)
+
+        remember(event for record in sent for event in record.events)
         for message in arrived:
             value = message.value() or b""
             events = self._events(value)
-            if any(uncorrected(old, [new]) != old for new in events for old in earlier[subject_of(new)]):
-                for event in events:
-                    earlier[subject_of(event)].append(event)
+            pairs = ((old, new) for new in events for old in earlier.get(subject_of(new), ()))
+            if any(uncorrected(old, [new]) != old for old, new in pairs):
+                remember(events)
                 yield _Record(message.key(), value, message.partition() or 0, events, message.timestamp()[1])
 
     def _unread(self) -> Iterator[Message]:

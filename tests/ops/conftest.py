@@ -9,6 +9,7 @@ from streams.kafka import Cluster
 from streams.sending import Sender
 from streams.settings import load_settings
 from tests.ops.running import RunningWorker
+from tests.servers import delete_topics
 
 
 @pytest.fixture(autouse=True)
@@ -35,10 +36,7 @@ def settings(real_kafka, real_redis, configure):
     configure(brokers=real_kafka, redis_url=real_redis, topic_prefix=prefix, partitions=3, connect_seconds=60)
     settings = load_settings()
     yield settings
-    cluster = Cluster(settings)
-    if ours := [name for name in cluster.metadata().topics if name.startswith(prefix)]:
-        for deletion in cluster.admin.delete_topics(ours).values():
-            deletion.result()
+    delete_topics(Cluster(settings))
 
 
 @pytest.fixture
@@ -65,8 +63,8 @@ def chartstream():
 def start_worker(tmp_path):
     started = []
 
-    def start(*arguments):
-        started.append(RunningWorker(tmp_path / f"worker-{len(started)}.log", arguments))
+    def start():
+        started.append(RunningWorker(tmp_path / f"worker-{len(started)}.log"))
         return started[-1]
 
     yield start

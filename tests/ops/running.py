@@ -2,24 +2,21 @@
 
 import json
 import os
-import subprocess
-import sys
 import time
 import urllib.error
 import urllib.request
-from pathlib import Path
 
 from confluent_kafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from streams.kafka import patiently
+from tests.service.service import CHARTSTREAM, PATIENCE_SECONDS, WorkerProcess
 
-CHARTSTREAM = str(Path(sys.executable).with_name("chartstream"))
 NOTE_TEXT = "HISTORY OF PRESENT ILLNESS:\nChest pain for two days.\n\nMEDICATIONS:\nAspirin 81 mg daily.\n"
 
 
 def eventually(condition):
-    assert patiently(condition, 180)
+    assert patiently(condition, PATIENCE_SECONDS)
 
 
 def note(note_id, **fields):
@@ -66,44 +63,30 @@ def get(url):
 
 def scrape(url):
     """Each sample's value, under its name followed by its labels' values in the order of their names."""
-    families = text_string_to_metric_families(get(f"{url}/metrics")[1])
-    return {
-        (
-            sample.name.removeprefix("chartstream_"),
-            *(sample.labels[name] for name in sorted(sample.labels)),
-        ): (sample.value)
-        for family in families
-        for sample in family.samples
-    }
+    samples = {}
+    for family in text_string_to_metric_families(get(f"{url}/metrics")[1]):
+        for sample in family.samples:
+            labels = (sample.labels[name] for name in sorted(sample.labels))
+            samples[sample.name.removeprefix("chartstream_"), *labels] = sample.value
+    return samples
 
 
 class RunningWorker:
-    def __init__(self, log, arguments):
-        self.log = log
-        command = [CHARTSTREAM, "worker", "--agents", "notes", "--models", log.parent / "models", *arguments]
+    """Takes its settings from the test's own environment."""
+
+    def __init__(self, log):
+        command = [CHARTSTREAM, "worker", "--agents", "notes", "--models", log.parent / "models"]
         ports = {"CHARTSTREAM_METRICS_PORT": "0", "CHARTSTREAM_CONSOLE_PORT": "0"}
-        with log.open("wb") as output:
-            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | ports)
+        self._process = WorkerProcess(command, os.environ | ports, log)
+        self.stop, self.kill = self._process.stop, self._process.kill
 
     @property
     def printed(self):
-        return self.log.read_text()
+        return self._process.printed
 
     @property
     def url(self):
-        eventually(lambda: '"role":"metrics"' in self.printed or self.process.poll() is not None)
-        assert self.process.poll() is None, self.printed
-        return next(
-            json.loads(line)["url"] for line in self.printed.splitlines() if '"role":"metrics"' in line
-        )
+        return self._process.url("metrics")
 
     def wait_for(self, *sample, value):
         eventually(lambda: scrape(self.url).get(sample) == value)
-
-    def stop(self):
-        self.process.terminate()
-        return self.process.wait(180)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()

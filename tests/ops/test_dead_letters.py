@@ -2,12 +2,13 @@ import datetime as dt
 import json
 
 import pytest
-from confluent_kafka import TopicPartition, murmur2
+from confluent_kafka import murmur2
 
 from core.coding.visit_record import VisitRecord
 from core.events import Visit
 from streams.ops import replaying
 from tests.ops.running import bury, note, send
+from tests.servers import expire
 
 
 def replayed(cluster, topic="notes"):
@@ -121,10 +122,7 @@ def test_a_correction_that_comes_during_the_replay_stays_last(cluster, sender, c
 def test_one_whose_corrections_may_have_expired_is_left(cluster, sender, chartstream):
     stale = bury(sender, note("n1", text="stale"))
     send(sender, "notes", note("n1", text="corrected"))
-    for deletion in cluster.admin.delete_records(
-        [TopicPartition(cluster.settings.topic("notes"), 0, 2)]
-    ).values():
-        deletion.result()
+    expire(cluster, "notes", {0: 2})
     assert "Left 1 that are older" in chartstream("dead-letters", "replay", "--all").stdout
     assert listed(chartstream) == [stale]
 

@@ -2,7 +2,6 @@ import json
 from dataclasses import replace
 
 import pytest
-from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
 
 from core.log.checkpoint import Checkpoint
@@ -12,6 +11,7 @@ from streams.settings import Settings
 from streams.starter import starter_model
 from streams.store import Store
 from tests.ops.running import eventually
+from tests.servers import expire
 
 
 @pytest.fixture
@@ -66,8 +66,7 @@ def test_finds_a_log_that_no_longer_reaches_the_state(settings, cluster, sender,
     sender.broadcast("notes", b"{}")
     sender.flush()
     store_checkpoint(settings, cluster)
-    for deletion in cluster.admin.delete_records([TopicPartition(settings.topic("notes"), 0, 1)]).values():
-        deletion.result()
+    expire(cluster, "notes", {0: 1})
     [lost] = doctor("fail", status=1)
     assert "lost 1 events" in lost
     assert "state recover" in lost

@@ -2,11 +2,11 @@ import json
 import time
 
 import pytest
-from confluent_kafka import TopicPartition
 
 from deploy.local.kafka_server import lag_by_kafkas_tool
 from streams.ops.lag import LagReader, PartitionLag, TopicLag
 from tests.ops.running import commit, eventually, note
+from tests.servers import expire
 
 HOUR = 3_600
 
@@ -53,8 +53,7 @@ def test_agrees_with_kafkas_tool_over_transactions_and_expired_records(settings,
     producer.commit_transaction()
     eventually(lambda: cluster.bounds("claims")[2] == (0, 2))
     commit(cluster, "claims", {0: 2, 1: 1, 2: 1})
-    for deletion in cluster.admin.delete_records([TopicPartition(settings.topic("claims"), 1, 3)]).values():
-        deletion.result()
+    expire(cluster, "claims", {1: 3})
 
     found = lag()
     assert column(found, "messages") == kafkas_own_lag(settings, "claims") == [2, 3, 1]

@@ -10,7 +10,8 @@ import pytest
 from deploy.local.credentials import Credentials
 from streams.sending import Sender
 from streams.settings import load_settings
-from tests.ops.running import CHARTSTREAM, get, note
+from tests.ops.running import get, note
+from tests.service.service import CHARTSTREAM
 
 MANUAL = Path(__file__).parents[2] / "docs" / "deployment.md"
 ERASURE_SECRET = "a-secret-for-erasures"

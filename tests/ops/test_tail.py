@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streams.ops.display import one_line
-from tests.ops.running import CHARTSTREAM
+from tests.service.service import CHARTSTREAM
 
 
 def fill(sender, count=5):

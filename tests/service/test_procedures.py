@@ -4,23 +4,19 @@ import stat
 
 import orjson
 import pytest
-from confluent_kafka import TopicPartition, murmur2
+from confluent_kafka import murmur2
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
 from core import topics
+from tests.servers import expire
 from tests.service.traffic import notes_of, visits_of
 
 pytestmark = pytest.mark.real
 EVERY_JOB = "risk,cost,coding,notes"
 
 
-def lose_log(service, topic=topics.CLAIMS):
-    """As when retention passes: the log starts at its present end."""
-    ends = [
-        TopicPartition(service.settings.topic(topic), p, end) for p, end in enumerate(service.ends(topic))
-    ]
-    for deletion in service.cluster.admin.delete_records(ends).values():
-        deletion.result()
+def lose_log(service):
+    expire(service.cluster, topics.CLAIMS, dict(enumerate(service.ends(topics.CLAIMS))))
 
 
 def drop_state(service):
@@ -132,6 +128,7 @@ def test_a_recreated_topic_stops_the_worker_until_it_is_recovered(service, claim
     name = service.settings.topic(topics.CLAIMS)
     service.cluster.admin.delete_topics([name])[name].result()
     service.eventually(lambda: not service.cluster.partition_count(topics.CLAIMS))
+    assert "topics create" in service.command("state", "recover", status=1)
     service.connect(type(service.cluster), service.settings)
     service.send(claims[500:])
     assert "deleted and made again" in refusal(service)
@@ -253,13 +250,12 @@ def test_another_secret_or_a_redis_that_evicts_is_refused(make_service, start_re
 def test_topics_are_kept_longer_than_the_backups(make_service):
     service = make_service(partitions=1)
 
-    def days(name):
+    def retention_ms(name):
         resource = ConfigResource("topic", service.settings.topic(name))
-        return int(
-            service.cluster.admin.describe_configs([resource])[resource].result()["retention.ms"].value
-        )
+        config = service.cluster.admin.describe_configs([resource])[resource].result()
+        return int(config["retention.ms"].value)
 
     for backup_days, kept in ((10, 17), (30, 37), (5, 37)):
         service.command("topics", "create", "--backup-days", backup_days)
-        service.eventually(lambda kept=kept: days(topics.CLAIMS) == kept * 86_400_000)
-    assert days(topics.ERASURES) == -1
+        service.eventually(lambda kept=kept: retention_ms(topics.CLAIMS) == kept * 86_400_000)
+    assert retention_ms(topics.ERASURES) == -1

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.claims.histories import SEXES
+from core.ragged import starts_of
 from core.risk.defects import ALPHABET, Automata, Pairs, add_all_defects
 from core.risk.encoding import UNOBSERVED, Encoded
 from core.risk.genesess import structure, symbol_counts, with_counts
@@ -84,7 +85,7 @@ def _shapes(weeks: NDArray[np.int64], folds: NDArray[np.int64], groups: int) -> 
     weeks, folds = weeks[order], folds[order]
     observed = weeks != UNOBSERVED
     masks = weeks[observed]
-    starts = np.concatenate([[0], np.cumsum(observed.sum(1))])
+    starts = starts_of(observed.sum(1))
     coded = np.flatnonzero(masks)
     cut = int(np.searchsorted(folds, FOLDS - 1))
     shapes = []

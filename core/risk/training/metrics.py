@@ -54,9 +54,8 @@ def resample(patients: NDArray[np.int64], rankings: list[Ranking], draws: int = 
     random = np.random.default_rng(0)
     found = [[ranking.curves()] for ranking in rankings]
     for _ in range(draws):
-        weights = np.bincount(random.integers(0, len(distinct), len(distinct)), minlength=len(distinct))[
-            owner
-        ]
+        drawn = random.integers(0, len(distinct), len(distinct))
+        weights = np.bincount(drawn, minlength=len(distinct))[owner]
         for curves, ranking in zip(found, rankings, strict=True):
             curves.append(ranking.curves(weights))
     return found

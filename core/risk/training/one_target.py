@@ -25,6 +25,7 @@ from core.risk.training.replay import replay
 FEWEST_CASES: Final = 50
 MOST_JUDGED: Final = 150_000
 REPLAYED_PATIENTS: Final = 2_500
+_REPLAYED_FOR_DRIFT = 300
 _FEWEST_TO_BE_IN_SCOPE = 20
 _FIT, _TUNE, _TEST = range(3)
 _PARTS = np.array([_FIT, _TUNE, _FIT, _TEST, _FIT])
@@ -111,7 +112,7 @@ def train_target(
     if not plan.quick:
         plan.progress(f"{definition.name}: fitting again on all patients")
         testing_parts = learner.parts(fit, testing)
-        unseen = Examples._make(np.concatenate([tuning[at], testing[at]]) for at in range(len(tuning)))
+        unseen = Examples._make(map(np.concatenate, zip(tuning, testing, strict=True)))
         both = learner.calibration(np.vstack([tuning_parts, testing_parts]), unseen)
         fit = learner.fit(everyone, cohort.diagnosed, plan.trees or fit.trees * 5 // 4)
         final = calibrated(fit, both)
@@ -119,7 +120,9 @@ def train_target(
     limits = _limits(histories, encoder, target, everyone)
     scope = _narrowed(open_scope(encoder), target, limits)
     reporting = plan.report and not plan.quick
-    replayed = REPLAYED_PATIENTS * (4 if plan.alert_budget else 1) if reporting or plan.alert_budget else 300
+    replayed = REPLAYED_PATIENTS if reporting else _REPLAYED_FOR_DRIFT
+    if plan.alert_budget:
+        replayed = 4 * REPLAYED_PATIENTS
     held_out = np.sort(random.permutation(np.flatnonzero(part != _FIT))[:replayed])
     stream = replay(histories, encoder, scope, target, tested, held_out)
     if plan.alert_budget is not None:

@@ -13,25 +13,19 @@ from streams.ops.doctor.findings import Finding
 from streams.ops.lag import count_workers
 from streams.settings import Settings
 
-_OTHERS = (
-    *(topics.RISK_SCORES, topics.RISK_ALERTS, topics.COST_FORECASTS, topics.SUGGESTIONS),
-    *(topics.DEAD_LETTERS, topics.REPLAYS, topics.ERASURES),
-)
 Fault = tuple[Literal["warn", "fail"], str, str]
 
 
-def our_topics(cluster: Cluster) -> dict[str, Any]:
+def _our_topics(cluster: Cluster) -> dict[str, Any]:
     """The metadata of each that exists, by its name without the prefix."""
     prefix, listed = cluster.settings.topic_prefix, cluster.metadata().topics
     named = {name.removeprefix(prefix): listed[name] for name in sorted(listed) if name.startswith(prefix)}
     families = (topics.SEGMENTS_PREFIX, topics.SHADOW_PREFIX)
-    return {
-        n: topic for n, topic in named.items() if n in (*topics.STATEFUL, *_OTHERS) or n.startswith(families)
-    }
+    return {n: topic for n, topic in named.items() if n in topics.FIXED or n.startswith(families)}
 
 
 def check_topics(cluster: Cluster) -> Iterator[Finding]:
-    settings, found = cluster.settings, our_topics(cluster)
+    settings, found = cluster.settings, _our_topics(cluster)
     if missing := [settings.topic(name) for name in topics.INPUTS if name not in found]:
         text = f"missing: {', '.join(missing)}; a feed could create them with too short a retention"
         yield Finding("warn", "topics", text, "run `chartstream topics create`")
