@@ -65,6 +65,7 @@ services:
     command: [worker]
     environment:
       <<: *settings
+      CHARTSTREAM_ID_KEY: ${CHARTSTREAM_ID_KEY:-}
       CHARTSTREAM_CONSOLE_HOST: 0.0.0.0
       CHARTSTREAM_CONSOLE_TOKENS: ${CHARTSTREAM_CONSOLE_TOKENS:-}
     deploy:

@@ -39,7 +39,7 @@ def test_every_alert_is_tested_and_in_the_manual():
 def test_variables_are_settings():
     files = [ROOT / "docker-compose.yml", DEPLOY / "Dockerfile", *DEPLOY.glob("kubernetes/*")]
     files += [ROOT / "docs/deployment.md", ROOT / "docs/monitoring.md"]
-    others = {"MODELS", "SECRETS_DIR", "UID"}
+    others = {"ID_KEY", "MODELS", "SECRETS_DIR", "UID"}
     assert (
         found(r"CHARTSTREAM_([A-Z_]+)", *files) <= {name.upper() for name in Settings.model_fields} | others
     )
