@@ -112,7 +112,7 @@ def train_target(
     if not plan.quick:
         plan.progress(f"{definition.name}: fitting again on all patients")
         testing_parts = learner.parts(fit, testing)
-        unseen = Examples._make(map(np.concatenate, zip(tuning, testing, strict=True)))
+        unseen = Examples._make(np.concatenate([tuning[at], testing[at]]) for at in range(len(tuning)))
         both = learner.calibration(np.vstack([tuning_parts, testing_parts]), unseen)
         fit = learner.fit(everyone, cohort.diagnosed, plan.trees or fit.trees * 5 // 4)
         final = calibrated(fit, both)
