@@ -36,7 +36,7 @@ def _strips(explanation: Mapping[str, Any]) -> Iterator[str]:
     yield f"\nWeeks from {weeks[0]} to {weeks[-1]}: █ this group, ░ other codes, · none, blank unobserved"
     active = [strip for strip in strips if "1" in strip["symbols"]]
     for strip in active or [strips[0] | {"group": "every group"}]:
-        yield f"{strip['group'].replace('_', ' '):>18} {strip['symbols'].translate(_MARKS)}"
+        yield f"{strip['group'].replace('_', ' '):>21} {strip['symbols'].translate(_MARKS)}"
 
 
 def _target(target: Mapping[str, Any], effects: Mapping[str, Any] | None) -> Iterator[str]:

@@ -22,8 +22,7 @@ _MOST_CAUSES = 3
 class RawStep(Step[bytes]):
     """Turns each message into the events that `send` would give for a file of the same bytes.
 
-    A message with a refused record is a dead letter, yet its good records are published. Replaying it is
-    harmless, since ids and versions come from the message alone.
+    A message with a refused record is a dead letter, yet its good records are published.
     """
 
     def __init__(self, options: ReadOptions, pseudonyms: Pseudonyms) -> None:

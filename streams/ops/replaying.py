@@ -17,7 +17,6 @@ from core.feeds.raw_step import RawStep
 from core.feeds.records import ReadOptions
 from core.log.isolation import run_isolating
 from core.states import States
-from core.step import Batch
 from core.ties import subject_of, uncorrected
 from streams.kafka import Cluster
 from streams.ops.dead_letters import DeadLetter, mark_replayed
@@ -151,7 +150,8 @@ class _InputLog:
     def _events(self, value: bytes) -> list[Event]:
         if self._topic == topics.RAW:
             nothing = States(lambda keys: [None] * len(keys))
-            outputs = run_isolating(self._raw_step, Batch(topics.RAW, [value], [0], [0]), nothing).messages
+            batch = self._raw_step.batch(topics.RAW, [value], [0], [0])
+            outputs = run_isolating(self._raw_step, batch, nothing).messages
             return [event_adapter().validate_json(event) for sent in outputs.values() for _, event in sent]
         try:
             return [event_adapter(self._topic).validate_json(value)]

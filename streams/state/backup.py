@@ -14,7 +14,8 @@ from pathlib import Path
 
 from core import topics
 from core.errors import UserError
-from streams.store import CHECKPOINT, Store, asking_redis
+from streams.redis_client import asking_redis
+from streams.store import CHECKPOINT, Store
 
 _FIRST_LINE = b"chartstream backup 1\n"
 _FRAME = struct.Struct("<cII")

@@ -7,10 +7,11 @@ from core import topics
 from core.errors import UserError
 from core.events import Forget
 from core.log.checkpoint import Checkpoint, check_topic, obstacle
+from streams.redis_client import asking_redis
 from streams.sending import Sender
 from streams.state.survey import Survey, move_bookmarks
 from streams.steps import Steps
-from streams.store import Move, Store, asking_redis
+from streams.store import Move, Store
 
 
 def require_rebuildable(found: Survey) -> None:

@@ -11,9 +11,10 @@ from core.log.checkpoint import Checkpoint
 from core.states import merge_shared
 from core.step import Step
 from streams.kafka import Cluster
+from streams.redis_client import asking_redis
 from streams.state.survey import Survey, move_bookmarks
 from streams.steps import Steps
-from streams.store import CHECKPOINT, Store, asking_redis
+from streams.store import CHECKPOINT, Store
 
 
 def needs_repartition(found: Survey) -> bool:

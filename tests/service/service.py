@@ -24,6 +24,7 @@ from streams.settings import Settings
 from streams.steps import Steps, plan_agents
 from streams.store import Store
 from tests.harness import reader
+from tests.servers import delete_topics
 
 ROOT = Path(__file__).parents[2]
 CHARTSTREAM = str(Path(sys.executable).with_name("chartstream"))
@@ -220,6 +221,4 @@ def private_topics(service):
         yield service
     finally:
         service.close()
-        names = [service.settings.topic(name) for name in service.cluster.topics_starting("")]
-        for deletion in service.cluster.admin.delete_topics(names).values() if names else ():
-            deletion.result()
+        delete_topics(service.cluster)
