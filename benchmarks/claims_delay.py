@@ -1,5 +1,6 @@
 """Delay from a claim to its score, at half of each service's full load."""
 
+import gc
 import statistics
 
 import numpy as np
@@ -10,24 +11,32 @@ from benchmarks.claims_stream.workload import Feed, Workload, train_one_target
 from benchmarks.measure import Row, side_by_side
 
 AIM_MILLISECONDS = 50.0
-SECONDS = 3.0
+# Long enough to take in each service's periodic work.
+SECONDS = 6.0
 _UNIT = "p99 ms"
+_MOST_CLAIMS = 90_000
+_SHARES = {"an eighth": 1 / 8, "a quarter": 1 / 4, "half": 1 / 2}
+_PROMPT_PEERS = ("quix-prompt", "faust-prompt")
 
 
 def run() -> list[Row]:
     with servers() as running:
-        workload = Workload(train_one_target(running.folder), Feed.simulate(30_000, years=2))
+        workload = Workload(train_one_target(running.folder), Feed.simulate(60_000, years=2))
+        # A collection here would hold up the feed, and count as the service's delay.
+        gc.freeze()
         ours = Service(running, "ours", workload)
         ours.drain(20_000)
-        our_rate = 0.5e6 / ours.drain(50_000).clock
-        delays = [ours.delays(our_rate, min(SECONDS, 60_000 / our_rate)) for _ in range(REPEATS)]
-        note = f"median {statistics.median(map(statistics.median, delays)):.0f} ms"
-        worst = [_p99(each) for each in delays]
-        rows = [Row(_work(our_rate, "our"), "the aim", _UNIT, worst, [AIM_MILLISECONDS], 1.0, note)]
-        return rows + [
-            _beside(ours, Service(running, kind, workload), our_rate)
-            for kind in ("quix-prompt", "faust-prompt")
-        ]
+        full_rate = 1e6 / ours.drain(60_000).clock
+        rows = [_beside(ours, Service(running, kind, workload), full_rate / 2) for kind in _PROMPT_PEERS]
+        return rows + [_alone(ours, full_rate, share) for share in _SHARES]
+
+
+def _alone(ours: Service, full_rate: float, share: str) -> Row:
+    rate = full_rate * _SHARES[share]
+    delays = [ours.delays(rate, min(SECONDS, _MOST_CLAIMS / rate)) for _ in range(REPEATS)]
+    note = f"median {statistics.median(map(statistics.median, delays)):.0f} ms"
+    worst = [_p99(each) for each in delays]
+    return Row(_work(rate, f"{share} of our"), "the aim", _UNIT, worst, [AIM_MILLISECONDS], 1.0, note)
 
 
 def _beside(ours: Service, peer: Service, our_rate: float) -> Row:
@@ -41,12 +50,18 @@ def _beside(ours: Service, peer: Service, our_rate: float) -> Row:
     )
     note = "" if can_hold else f"it cannot hold our rate: its full load is {full_rate:,.0f} a second"
     return Row(
-        _work(rate, "our" if can_hold else "its"), name, _UNIT, worst["ours"], worst["peer"], 1.0, note
+        _work(rate, "half of our" if can_hold else "half of its"),
+        name,
+        _UNIT,
+        worst["ours"],
+        worst["peer"],
+        1.0,
+        note,
     )
 
 
-def _work(rate: float, whose: str) -> str:
-    return f"Claim to score at {rate:,.0f} a second, half of {whose} full load"
+def _work(rate: float, share: str) -> str:
+    return f"Claim to score at {rate:,.0f} a second, {share} full load"
 
 
 def _p99(delays: list[float]) -> float:

@@ -1,4 +1,4 @@
-"""What a longer history and more targets cost the worker, and what a patient takes in Redis."""
+"""What longer histories, more patients and more targets cost the worker, and what a patient takes."""
 
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -11,7 +11,7 @@ from benchmarks.claims_stream.workload import Feed, Workload, train, train_one_t
 from benchmarks.measure import Row
 from core.risk.targets import TARGETS
 
-PATIENTS = 6_000
+PATIENTS, MANY = 6_000, 100_000
 CLAIMS_A_REPEAT = 12_000
 
 
@@ -20,6 +20,11 @@ def run() -> list[Row]:
         models = train_one_target(running.folder)
         short, long = (Workload(models, Feed.simulate(PATIENTS, years)) for years in (1, 20))
         rows = [_compare(running, "A claim on a 20-year history", long, "on a 1-year history", short, 1.5)]
+        few, many = (Workload(models, Feed.simulate(patients, years=2)) for patients in (PATIENTS, MANY))
+        # Among few patients, a batch often has several claims of one, whose state is then moved once.
+        rows.append(
+            _compare(running, f"A claim among {MANY:,} patients", many, f"among {PATIENTS:,}", few, None)
+        )
         # Both models learn from the same patients, so that their trees and automata are of like size.
         feed = Feed.simulate(PATIENTS, years=2)
         ten, one = (
@@ -30,14 +35,16 @@ def run() -> list[Row]:
         return [*rows, _size_in_redis(running, models)]
 
 
-def _compare(running: Servers, work: str, large: Workload, beside: str, small: Workload, most: float) -> Row:
+def _compare(
+    running: Servers, work: str, large: Workload, beside: str, small: Workload, most: float | None
+) -> Row:
     services = [Service(running, "ours", workload) for workload in (large, small)]
     repeats = [[service.drain(CLAIMS_A_REPEAT) for service in services] for _ in range(REPEATS)]
     ours, theirs = zip(*repeats, strict=True)
     statuses = Counter(status for scores in services[0].scores().values() for _, _, _, status, _ in scores)
     note = f"{statuses['scored'] / statuses.total():.0%} scored; ours: {apart(ours)}; theirs: {apart(theirs)}"
     costs = ([cost.service for cost in side] for side in (ours, theirs))
-    return Row(work, beside, "worker CPU µs a claim", *costs, 1 / most, note)
+    return Row(work, beside, "worker CPU µs a claim", *costs, most and 1 / most, note)
 
 
 def _size_in_redis(running: Servers, models: Path) -> Row:

@@ -20,6 +20,10 @@ class States:
         self._stored: dict[bytes, bytes | None] = {}
         self.writes: dict[bytes, bytes | None] = {}
 
+    @staticmethod
+    def empty() -> "States":
+        return States(lambda keys: [None] * len(keys))
+
     def get_many(self, keys: Sequence[bytes]) -> Sequence[bytes | None]:
         values = self._before_writes(keys)
         return list(map(self.writes.get, keys, values)) if self.writes else values

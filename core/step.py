@@ -122,6 +122,9 @@ class Step(ABC, Generic[EventT]):
         None means every partition. Such a value is a constant marker or a set (`States.add_members`).
         """
 
+    def warm_up(self) -> None:
+        """Load what the first events would otherwise wait for."""
+
     def record_failure(self, event: EventT, states: States) -> None:
         """Remember that a valid event always raised and went to `dead-letters`."""
 

@@ -58,6 +58,7 @@ class Agent:
         self.steps = steps = Steps(plan, status.topic, cluster.pseudonyms)
         first_models = plan.first_models[status.topic]
         cluster.ensure_topics([status.topic, topics.DEAD_LETTERS, *steps(first_models).output_topics])
+        self._warm_up = steps(first_models).warm_up
         self._partitions = Partitions(status, cluster, store, first_models, backend.fixed_partitions)
         sender = backend.sender(settings, cluster, self._waiting_for_kafka)
         self._loop = Loop(status, self._partitions, store, sender, steps, watch)
@@ -79,6 +80,8 @@ class Agent:
     async def feed(self) -> None:
         """Run until `stopping` is set, then finish the batch in hand and leave the group."""
         try:
+            # Meanwhile the consumer joins its group.
+            await self._on_thread(self._warm_up)
             while not self.stopping:
                 if fetched := await self._on_thread(self._loop.fetch):
                     delivery = Delivery(fetched, asyncio.get_running_loop().create_future())

@@ -56,6 +56,6 @@ def patient_in_files(patient_id: str, paths: Sequence[Path], plan: Plan) -> dict
     if events and totals.last_date:
         events.append(Rescore(patient_id=patient_id, as_of=totals.last_date))
     step = Steps(plan, topics.CLAIMS, Pseudonyms(b""))(plan.first_models[topics.CLAIMS])
-    states = States(lambda keys: [None] * len(keys))
+    states = States.empty()
     step(step.batch("files", events, range(len(events)), [time.time_ns() // 10**6] * len(events)), states)
     return step.inspect(patient_id, states)

@@ -9,8 +9,13 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 _LARGEST_BLOCK_BYTES = 31 << 20
 
 
+def collect_seldom() -> None:
+    """Imports gain too: collecting takes a fifth of their time, and frees nothing."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+
+
 def tune_memory() -> None:
     """Call once the models are loaded."""
+    collect_seldom()
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     bytes(_LARGEST_BLOCK_BYTES)

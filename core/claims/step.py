@@ -1,5 +1,6 @@
 """The claims agent: keeps each patient's ledger, and publishes risk scores, alerts and cost forecasts."""
 
+import datetime as dt
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
@@ -13,6 +14,7 @@ from core import topics
 from core.claims import revisions
 from core.claims.archive import unfold
 from core.claims.changes import ENCODERS, ERASURE, NO_CHANGE, RESCORE, Change, Refusal
+from core.claims.days import day_of
 from core.claims.inspection import describe_patient
 from core.claims.keys import LEDGER, archive_key, known_patient, owner
 from core.claims.ledger import empty_ledger, ledger_size
@@ -21,7 +23,8 @@ from core.claims.patients import Patients
 from core.claims.publishing import Due, Publisher
 from core.claims.standing import NO_MODEL, Standing
 from core.erasure import ERASED, Pseudonyms
-from core.events import Erase, Forget
+from core.events import Claim, Coverage, Erase, Forget, Member
+from core.log.isolation import run_isolating
 from core.model_files import ModelFiles
 from core.states import States
 from core.step import MILLISECONDS_A_DAY, Batch, Outcome, Step
@@ -110,6 +113,15 @@ class ClaimsStep(Step[Change]):
         if patients.archives_read:
             outcome.counts["archives_read"] = patients.archives_read
         return outcome
+
+    def warm_up(self) -> None:
+        day = dt.date(2020, 1, 6)
+        covered = Coverage(start=day.replace(year=2010))
+        member = Member(patient_id="-", sex="F", birth_date=day.replace(year=1970), coverage=[covered])
+        # Enough of them for the kernels that only larger batches use.
+        events = [member, *(Claim(patient_id="-", claim_id=str(n), service_date=day) for n in range(24))]
+        now = [day_of(day) * MILLISECONDS_A_DAY] * len(events)
+        run_isolating(self, self.batch("", events, range(len(events)), now), States.empty())
 
     def routing_key(self, key: bytes, value: bytes) -> str | None:
         return owner(key, value)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -57,13 +58,19 @@ def _ends(term: str) -> tuple[str, str]:
 
 def intervals(codes: CodeSet, exceptions: bool) -> NDArray[np.int64]:
     """Rows of `low, high` in packed codes, of the set's plain terms or of its exceptions."""
-    found = []
-    for system, terms in codes.items():
-        for term in terms:
-            if term.strip().startswith("!") == exceptions:
-                first, last = _ends(term)
-                found.append((prefix_range(system, first)[0], prefix_range(system, last)[1]))
+    found = [
+        _interval(system, term)
+        for system, terms in codes.items()
+        for term in terms
+        if term.strip().startswith("!") == exceptions
+    ]
     return np.array(found, np.int64).reshape(-1, 2)
+
+
+@cache
+def _interval(system: str, term: str) -> tuple[int, int]:
+    first, last = _ends(term)
+    return prefix_range(system, first)[0], prefix_range(system, last)[1]
 
 
 def contains(codes: CodeSet, packed: NDArray[np.int64]) -> NDArray[np.bool_]:

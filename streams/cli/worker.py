@@ -13,6 +13,7 @@ from core.topics import AGENTS, RAW
 from streams.cli.connection import connection_options
 from streams.cli.options import models_option
 from streams.cli.read_options import read_options
+from streams.memory import collect_seldom
 
 if TYPE_CHECKING:
     from streams.settings import Settings
@@ -43,6 +44,7 @@ def command(models: Path, agents: list[str], settings: "Settings", reading: Read
 
     The options for reading files apply to messages on the raw topic.
     """
+    collect_seldom()
     from streams.agent import Backend
     from streams.console.app import open_console
     from streams.ops.logs import configure_logging

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from core.errors import UserError, describe_crash
 from streams.embedded.pacing import UnreadOutputs
 from streams.embedded.servers import PARTITIONS, EmbeddedCluster
+from streams.memory import collect_seldom
 from streams.settings import Settings
 from streams.steps import Plan
 from streams.store import Store
@@ -90,6 +91,7 @@ def _child(
     os.setpgid(0, 0)
     tempfile.tempdir = scratch
     threading.Thread(target=_end_with_parent, args=(settings,), daemon=True).start()
+    collect_seldom()
     from streams.agent import Backend
     from streams.worker import Worker
 

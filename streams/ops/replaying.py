@@ -149,9 +149,8 @@ class _InputLog:
 
     def _events(self, value: bytes) -> list[Event]:
         if self._topic == topics.RAW:
-            nothing = States(lambda keys: [None] * len(keys))
             batch = self._raw_step.batch(topics.RAW, [value], [0], [0])
-            outputs = run_isolating(self._raw_step, batch, nothing).messages
+            outputs = run_isolating(self._raw_step, batch, States.empty()).messages
             return [event_adapter().validate_json(event) for sent in outputs.values() for _, event in sent]
         try:
             return [event_adapter(self._topic).validate_json(value)]
