@@ -13,12 +13,15 @@ from benchmarks.measure import Row
 from core import topics
 from deploy.local.processes import Node, free_port, wait_until
 from streams.kafka import Cluster
+from streams.models import ModelFolder
+from streams.sending import Sender
 from streams.settings import Settings
 from streams.store import Store
 
 SMALL, LARGE = 3_000, 30_000
 TOKEN = "a-token-for-the-benchmark"
 PATIENT = "sim-5-00000007"
+_REFUSED = b'{"type":"claim","patient_id":"early","claim_id":"1"}'
 PROGRAM = str(Path(sys.executable).with_name("chartstream"))
 
 
@@ -27,7 +30,8 @@ def run() -> list[Row]:
         os.chdir(running.folder)
         quiet = {"check": True, "capture_output": True}
         subprocess.run([PROGRAM, "simulate", "--patients", "4000", "--out", "training"], **quiet)
-        subprocess.run([PROGRAM, "train", "risk", "training", "--target", "diabetes"], **quiet)
+        for target in ("hypertension", "diabetes"):
+            subprocess.run([PROGRAM, "train", "risk", "training", "--target", target], **quiet)
         small, large = (measure(running, patients) for patients in (SMALL, LARGE))
         os.chdir(Path(__file__).parents[1])
     return [
@@ -48,6 +52,8 @@ def measure(running: Servers, patients: int) -> dict[tuple[str, str], float]:
     ]
     cluster, store = Cluster(Settings(**given)), Store(Settings(**given))
     costs: dict[tuple[str, str], float] = {}
+    folder = ModelFolder(Path("models"))
+    [older] = set(folder.versions()) - {folder.latest("risk")}
 
     def clock(work: str, action: Callable[[], object]) -> None:
         start = time.monotonic()
@@ -55,7 +61,7 @@ def measure(running: Servers, patients: int) -> dict[tuple[str, str], float]:
         costs[work, "seconds"] = time.monotonic() - start
 
     def command(line: str) -> None:
-        words = line.format(n=patients).split()
+        words = line.format(n=patients, older=older).split()
         clock(f"`{line}`", lambda: subprocess.run(program + words, check=True, capture_output=True))
 
     def drain() -> None:
@@ -75,6 +81,9 @@ def measure(running: Servers, patients: int) -> dict[tuple[str, str], float]:
     command("simulate --patients {n} --years 2 --seed 5 --out in{n}")
     command("run in{n} --out out{n}")
     command("topics create")
+    with Sender(cluster.settings) as sender:
+        # The first record is a dead letter, so that its replay reads the whole log.
+        sender.send_pairs(topics.CLAIMS, [(b"early", _REFUSED)])
     command("send in{n}")
     worker = Node([*program, "worker"], running.folder, 0, "serving")
     running.closing.callback(worker.kill)
@@ -90,11 +99,15 @@ def measure(running: Servers, patients: int) -> dict[tuple[str, str], float]:
         ("patient", PATIENT.encode()),
     ):
         clock(f"The console's `{path}`", lambda path=path, body=body: ask(path, body))
+    command("promote {older} --shadow")
     command("rescore --as-of 2025-01-06")
     drain()
+    for line in ("compare", "lag", "doctor --json", "tail risk.scores --no-follow", "evaluate risk in{n}"):
+        command(line)
     for line in (f"patient {PATIENT}", "state backup state.gz", "state restore state.gz", f"erase {PATIENT}"):
         command(line)
     command("dead-letters list")
+    command("dead-letters replay --all")
     worker.stop()
     command("topics grow claims 12")
     return costs

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Final, Generic, TypeVar, cast
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Final, Generic, TypeVar, cast
 
 from core.states import States
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 EventT = TypeVar("EventT")
 Message = tuple[bytes | None, bytes]
@@ -62,7 +63,7 @@ class Outcome:
     messages: dict[str, list[Message]] = field(default_factory=dict)
     refused: dict[int, str] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
-    histograms: dict[str, NDArray[np.int64]] = field(default_factory=dict)
+    histograms: dict[str, "NDArray[np.int64]"] = field(default_factory=dict)
 
     def topic(self, name: str) -> list[Message]:
         return self.messages.setdefault(name, [])

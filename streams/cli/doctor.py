@@ -1,29 +1,22 @@
 """`chartstream doctor`"""
 
+from __future__ import annotations
+
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import orjson
 
-from core.errors import UserError
 from streams.cli.connection import connection_options
 from streams.cli.options import models_option
-from streams.kafka import Cluster
-from streams.models import ModelFolder
-from streams.ops.doctor.findings import Finding, examine
-from streams.ops.doctor.kafka_checks import check_topics, check_workers
-from streams.ops.doctor.model_checks import check_live_models, check_newest_models
-from streams.ops.doctor.redis_checks import check_redis, check_state
-from streams.ops.doctor.security_checks import check_security
-from streams.settings import Settings
-from streams.store import Store
+
+if TYPE_CHECKING:
+    from streams.settings import Settings
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
-_REACH_KAFKA = "check CHARTSTREAM_BROKERS, and the protocol, user, password and CA in CHARTSTREAM_KAFKA_*"
-_REACH_REDIS = "check the URL, user, password and CA in CHARTSTREAM_REDIS_*, and the user's ACL"
 
 
 @click.command("doctor")
@@ -36,8 +29,11 @@ def command(settings: Settings, models: Path, strict: bool, as_json: bool) -> No
 
     It changes nothing, and exits with 1 if a check fails.
     """
+    from streams.models import ModelFolder
+    from streams.ops.doctor.examination import all_findings
+
     levels = Counter[str]()
-    for finding in _findings(settings, ModelFolder(models)):
+    for finding in all_findings(settings, ModelFolder(models)):
         levels[finding.level] += 1
         if as_json:
             click.echo(orjson.dumps(finding))
@@ -50,28 +46,3 @@ def command(settings: Settings, models: Path, strict: bool, as_json: bool) -> No
         click.echo(f"\nFailures: {levels['fail']}. Warnings: {levels['warn']}.")
     if levels["fail"] or (strict and levels["warn"]):
         sys.exit(1)
-
-
-def _findings(settings: Settings, folder: ModelFolder) -> Iterator[Finding]:
-    cluster: Cluster | None = None
-    store: Store | None = None
-    try:
-        brokers = len((reached := Cluster(settings)).metadata().brokers)
-    except UserError as error:
-        yield Finding("fail", "kafka", str(error), _REACH_KAFKA)
-    else:
-        cluster = reached
-        yield Finding("ok", "kafka", f"reached over {settings.kafka_protocol}; brokers: {brokers}")
-        yield from examine("topics", check_topics(cluster), "retention and replicas are sound", _REACH_KAFKA)
-        yield from examine("workers", check_workers(cluster), "every topic with events has one", _REACH_KAFKA)
-    try:
-        store = Store(settings)
-    except UserError as error:
-        yield Finding("fail", "redis", str(error), _REACH_REDIS)
-    else:
-        yield from examine("redis", check_redis(store), "persists and never evicts the state", _REACH_REDIS)
-    yield from examine("models", check_newest_models(folder), "")
-    if cluster and store:
-        yield from examine("models", check_live_models(folder, cluster, store), "none is live yet")
-        yield from examine("state", check_state(cluster, store), "every partition can resume from the log")
-    yield from examine("security", check_security(settings), "nothing is open to the network or other users")

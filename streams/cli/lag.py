@@ -1,10 +1,12 @@
 """`chartstream lag`"""
 
+from __future__ import annotations
+
 import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import orjson
@@ -12,10 +14,12 @@ import orjson
 from core import topics
 from core.errors import Outage, UserError
 from streams.cli.connection import connection_options
-from streams.kafka import Cluster
 from streams.ops.display import duration, table
-from streams.ops.lag import LagReader, PartitionLag, TopicLag, count_workers
-from streams.settings import Settings
+
+if TYPE_CHECKING:
+    from streams.kafka import Cluster
+    from streams.ops.lag import LagReader, PartitionLag, TopicLag
+    from streams.settings import Settings
 
 OVER_THRESHOLD = 3
 
@@ -46,6 +50,9 @@ def command(
 
     It asks Kafka alone, so it is right when no worker is running.
     """
+    from streams.kafka import Cluster
+    from streams.ops.lag import LagReader
+
     cluster, names = Cluster(settings), list(dict.fromkeys(chosen or topics.STATEFUL))
     with LagReader(cluster, names) as reader:
         lags = reader.read()
@@ -70,6 +77,8 @@ def command(
 
 
 def _workers(cluster: Cluster, lags: Sequence[TopicLag]) -> dict[str, int]:
+    from streams.ops.lag import count_workers
+
     return {lag.topic: count_workers(cluster, lag.topic) for lag in lags}
 
 

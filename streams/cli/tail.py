@@ -1,17 +1,23 @@
 """`chartstream tail`"""
 
+from __future__ import annotations
+
 import sys
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import click
 import orjson
-from confluent_kafka import Message
 
 from core.errors import UserError
 from streams.cli.connection import connection_options
-from streams.kafka import Cluster
 from streams.ops.display import one_line
-from streams.settings import Settings
+
+if TYPE_CHECKING:
+    from confluent_kafka import Message
+
+    from streams.kafka import Cluster
+    from streams.settings import Settings
 
 
 @click.command("tail")
@@ -40,6 +46,8 @@ def command(
     meta: bool,
 ) -> None:
     """Follow TOPIC, one record a line. It prints patient data, and moves no worker's offset."""
+    from streams.kafka import Cluster
+
     if offset is not None and partition is None:
         raise click.UsageError("--offset needs --partition")
     cluster = Cluster(settings)

@@ -3,11 +3,12 @@
 import datetime as dt
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from confluent_kafka import Message
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from pydantic import ValidationError
 
 from core import topics
@@ -115,6 +116,7 @@ class _InputLog:
         first_offsets = {letter.partition: letter.offset for letter in reversed(letters)}
         first_time = min(letter.sent_at for letter in letters)
         in_log, rivals = set(), defaultdict(list)
+        self._skip_what_came_before(first_offsets, first_time)
         for message in self._unread():
             partition, offset, value = message.partition() or 0, message.offset() or 0, message.value() or b""
             if letter := places.get((partition, offset, value)):
@@ -124,6 +126,15 @@ class _InputLog:
                     if (subject := subject_of(event)) in subjects:
                         rivals[subject].append((message, event))
         return in_log, rivals
+
+    def _skip_what_came_before(self, first_offsets: Mapping[int, int], first_time: int) -> None:
+        """The log holds weeks of events, and a letter is seldom that old."""
+        if not (bounds := self._cluster.bounds(self._topic)):
+            return
+        found = self._cluster.look_up(self._topic, len(bounds), OffsetSpec.for_timestamp(max(first_time, 0)))
+        for partition, ((start, end), by_time) in enumerate(zip(bounds, found, strict=True)):
+            first = by_time.offset if by_time.offset >= 0 else end
+            self._read_to[partition] = max(start, min(first, first_offsets.get(partition, end)))
 
     def _overtaken(self, sent: Sequence[_Record], arrived: Iterable[Message]) -> Iterator[_Record]:
         earlier: dict[Subject, list[Event]] = {}

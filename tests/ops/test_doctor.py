@@ -9,7 +9,7 @@ from streams.models import ModelFolder
 from streams.ops.doctor.security_checks import check_security
 from streams.settings import Settings
 from streams.starter import starter_model
-from streams.store import Store
+from streams.store import Move, Store
 from tests.ops.running import eventually
 from tests.servers import expire
 
@@ -27,7 +27,7 @@ def doctor(chartstream, tmp_path):
 
 def store_checkpoint(settings, cluster, **changes):
     checkpoint = Checkpoint(cluster.topic_id("notes"), 3, cluster.secret_check, {}, {})
-    Store(settings).advance("notes", 0, None, replace(checkpoint, **changes), {})
+    Store(settings).advance("notes", {0: Move(None, replace(checkpoint, **changes))})
 
 
 def test_passes_what_the_service_sets_up_and_changes_nothing(
