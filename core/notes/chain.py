@@ -10,14 +10,13 @@ Doubles = NDArray[np.float64]
 
 # Keeps every path possible, so that no sum of probabilities is zero.
 _LOWEST_SCORE = -60.0
-_NO_FLOWS = np.empty((0, 0))
 
 
-def section_probabilities(scores: Floats, moves: Doubles) -> Doubles:
-    shape = len(scores), moves.shape[1]
-    inside = np.empty(shape)
-    posteriors(scores, moves, inside, np.empty(shape), _NO_FLOWS)
-    return inside
+def move_weights(logarithms: Floats) -> Doubles:
+    """The `moves` that `posteriors` takes, from those that a model learns."""
+    moves = np.exp(logarithms.astype(np.float64))
+    np.fill_diagonal(moves, 0)
+    return moves
 
 
 @kernel

@@ -1,7 +1,5 @@
 """What the network sees of each sentence: a weighted bag of hashed words, layout and headers."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -51,22 +49,6 @@ _FEWEST_HEADER_LINES = 3
 _OWN_LINE_BONUS, _LATER_LINE_BONUS = 2.5, 0.7
 
 
-class Features(NamedTuple):
-    """Sentence `i` has the features from `bounds[i]` to `bounds[i + 1]`."""
-
-    keys: NDArray[np.int32]
-    weights: NDArray[np.float32]
-    bounds: NDArray[np.int64]
-
-
-def describe(tokens: Tokens, sentences: Sentences) -> Features:
-    most = _MOST_PER_TOKEN * len(tokens) + _MOST_PER_SENTENCE * len(sentences)
-    keys, weights = np.empty(most, np.int32), np.empty(most, np.float32)
-    bounds = np.empty(len(sentences) + 1, np.int64)
-    count = _describe(tokens, sentences, keys, weights, bounds)
-    return Features(keys[:count], weights[:count], bounds)
-
-
 @kernel
 def favour_headers(sentences: Sentences, scores: NDArray[np.float32]) -> None:
     """In a note with several header lines, add to the score of the section that each sentence is under.
@@ -106,14 +88,17 @@ def _is_bare_header(sentences: Sentences, row: int) -> bool:
 
 
 @kernel
-def _describe(
-    tokens: Tokens,
-    sentences: Sentences,
-    keys: KeyTable,
-    weights: NDArray[np.float32],
-    bounds: NDArray[np.int64],
-) -> int:
+def describe(
+    tokens: Tokens, sentences: Sentences
+) -> tuple[NDArray[np.int32], NDArray[np.float32], NDArray[np.int64]]:
+    """Keys, weights and bounds: sentence `i` has the features from `bounds[i]` to `bounds[i + 1]`."""
     total = len(sentences)
+    most = _MOST_PER_TOKEN * len(tokens) + _MOST_PER_SENTENCE * total
+    keys, weights, bounds = (
+        np.empty(most, np.int32),
+        np.empty(most, np.float32),
+        np.empty(total + 1, np.int64),
+    )
     count = bounds[0] = headers = 0
     for row in range(total):
         headers += sentences[row, OPENING] == HEADER
@@ -164,4 +149,4 @@ def _describe(
         for at in range(bounds[row], count):
             weights[at] = word_weight if at < words_stop else _LAYOUT_WEIGHT
         bounds[row + 1] = count
-    return count
+    return keys[:count], weights[:count], bounds

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.kernel import kernel
-from core.notes.chain import Floats, posteriors
+from core.notes.chain import Floats, move_weights, posteriors
 from core.notes.key_table import ABSENT
-from core.notes.network import HALF, ONE, Weights, affine, carry, embed, unit_scales
+from core.notes.network import HALF, ONE, affine, carry, embed, unit_scales
 
 WIDTH = 64
 DEPTH = 2
@@ -20,6 +20,15 @@ _EMBEDDING_RATE, _DENSE_RATE, _WEIGHT_DECAY = 0.03, 0.001, 0.05
 _FEATURE_DROPOUT, _CHANNEL_DROPOUT, _SENTENCE_DROPOUT = 0.6, 0.15, 0.1
 _NUDGE = np.float32(0.06)
 _ALONE_WEIGHT = 0.4
+
+
+class Weights(NamedTuple):
+    """With width W and K sections. The last row of a layer or of `output` is its bias."""
+
+    embeddings: Floats  # (features + 1, W)
+    layers: Floats  # (depth, W + 1, 2W): a candidate and a gate for each channel
+    output: Floats  # (W + 1, 2K)
+    moves: Floats  # (K + 1, K), as logarithms
 
 
 class Example(NamedTuple):
@@ -103,7 +112,7 @@ class Learner:
         scores = affine(inputs, output)
 
         # The CRF's gradient: what it expects, less what it expects once held to the known sections.
-        moves = self.weights.move_weights()
+        moves = move_weights(self.weights.moves)
         marginals, flows = np.empty((2, 2, len(scores), moves.shape[1])), np.zeros((2, *moves.shape))
         for side, offsets in enumerate((self._margins, self._allowed)):
             posteriors(scores + offsets[sections], moves, marginals[side, 0], marginals[side, 1], flows[side])

@@ -4,40 +4,22 @@ The layers are quasi-recurrent (Bradbury, Merity, Xiong and Socher, ICLR 2017). 
 so a note's scores never depend on threads or on the notes around it.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from core.kernel import inline_kernel, kernel
-from core.notes.chain import Doubles, Floats
-from core.notes.key_table import ABSENT, KeyTable, look_up
+from core.notes.cache_lines import AHEAD, prefetch
+from core.notes.chain import Doubles, Floats, posteriors
+from core.notes.features import describe, favour_headers
+from core.notes.key_table import ABSENT, KeyTable, look_up_all
+from core.notes.sentences import Sentences
+from core.notes.tokens import Tokens
 
 ONE, HALF = np.float32(1), np.float32(0.5)
 # A fixed inner loop is unrolled, which keeps the running sums in registers.
 _BLOCK = 16
-
-
-class Weights(NamedTuple):
-    """With width W and K sections. The last row of a layer or of `output` is its bias."""
-
-    embeddings: Floats  # (features + 1, W)
-    layers: Floats  # (depth, W + 1, 2W): a candidate and a gate for each channel
-    output: Floats  # (W + 1, 2K)
-    moves: Floats  # (K + 1, K), as logarithms
-
-    def move_weights(self) -> Doubles:
-        moves = np.exp(self.moves.astype(np.float64))
-        np.fill_diagonal(moves, 0)
-        return moves
-
-
-@kernel
-def find_rows(vocabulary: KeyTable, keys: NDArray[np.int32]) -> NDArray[np.int32]:
-    rows = np.empty(len(keys), np.int32)
-    for at in range(len(keys)):
-        rows[at] = look_up(vocabulary, keys[at])
-    return rows
 
 
 @kernel
@@ -68,6 +50,8 @@ def embed(
             vectors[t, i] = 0
         stop = bounds[t + 1]
         for at in range(bounds[t], stop, 4):
+            for later in range(at + AHEAD, min(at + AHEAD + 4, len(rows))):
+                prefetch(embeddings, rows[later])
             a, wa = _row_and_weight(scales, rows, weights, at, stop)
             b, wb = _row_and_weight(scales, rows, weights, at + 1, stop)
             c, wc = _row_and_weight(scales, rows, weights, at + 2, stop)
@@ -136,8 +120,28 @@ def carry(activations: Floats) -> Floats:
     return memory
 
 
-def section_scores(weights: Weights, vectors: Floats) -> Floats:
-    """From a note's embedded sentences, which are overwritten, to the scores that the CRF reads."""
-    for layer in weights.layers:
-        vectors += carry(affine(vectors, layer))
-    return affine(vectors, weights.output)
+@kernel
+def section_probabilities(
+    tokens: Tokens,
+    sentences: Sentences,
+    vocabulary: KeyTable,
+    embeddings: NDArray[np.int8],
+    scales: Floats,
+    layers: Floats,
+    output: Floats,
+    moves: Doubles,
+) -> Doubles:
+    """A row for each sentence. It is one kernel because a call from Python costs as much as a small step."""
+    keys, weights, bounds = describe(tokens, sentences)
+    vectors = embed(embeddings, scales, look_up_all(vocabulary, keys), weights, bounds)
+    for depth in range(len(layers)):
+        memory = carry(affine(vectors, layers[depth]))
+        for t in range(len(vectors)):
+            for i in range(vectors.shape[1]):
+                vectors[t, i] += memory[t, i]
+    scores = affine(vectors, output)
+    favour_headers(sentences, scores)
+    shape = len(scores), moves.shape[1]
+    inside = np.empty(shape)
+    posteriors(scores, moves, inside, np.empty(shape), np.empty((0, 0)))
+    return inside

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from core.kernel import kernel
 from core.model_files import ModelFiles
 from core.notes import topicseg
-from core.notes.chain import Doubles, section_probabilities
-from core.notes.features import count_words, describe, favour_headers
-from core.notes.key_table import ABSENT, key_table
+from core.notes.cache_lines import aligned
+from core.notes.chain import Doubles, move_weights
+from core.notes.features import count_words
+from core.notes.key_table import ABSENT, key_table, look_up_all
 from core.notes.labelled import majority
 from core.notes.labels import Label
-from core.notes.network import Weights, embed, find_rows, section_scores
+from core.notes.network import embed, section_probabilities
 from core.notes.sentences import FIRST, STOP, Sentences, spans, split
 from core.notes.tokens import END, START, Tokens, tokenise
 
@@ -51,13 +52,12 @@ class Segmenter:
         self.topics = list(dict.fromkeys(label.topic for label in self.labels))
         self._topic_of = np.array([self.topics.index(label.topic) for label in self.labels])
         self._method, self._threshold = model.card["method"], model.card.get("threshold", 0.0)
-        arrays = model.arrays(ARRAYS)
+        arrays = {name: aligned(array) for name, array in model.arrays(ARRAYS).items()}
         self._headers = key_table(arrays["header_keys"], arrays["header_sections"])
         self._vocabulary = key_table(arrays["keys"], np.arange(len(arrays["keys"])))
         self._embeddings, self._scales = arrays["embeddings"], arrays["scales"]
         if self._method == "network":
-            self._weights = Weights(self._embeddings, arrays["layers"], arrays["output"], arrays["moves"])
-            self._moves = self._weights.move_weights()
+            self._network = arrays["layers"], arrays["output"], move_weights(arrays["moves"])
         else:
             self._bias = arrays["bias"]
 
@@ -70,12 +70,9 @@ class Segmenter:
         sentences = split(tokens, self._headers)
         chosen = np.empty(len(sentences), np.int64)
         if self._method == "network":
-            keys, weights, bounds = describe(tokens, sentences)
-            rows = find_rows(self._vocabulary, keys)
-            vectors = embed(self._embeddings, self._scales, rows, weights, bounds)
-            scores = section_scores(self._weights, vectors)
-            favour_headers(sentences, scores)
-            probabilities = section_probabilities(scores, self._moves)
+            probabilities = section_probabilities(
+                tokens, sentences, self._vocabulary, self._embeddings, self._scales, *self._network
+            )
             _choose(probabilities, self._topic_of, chosen)
             words, unknown = count_words(tokens, self._vocabulary) if counting else (0, 0)
         else:
@@ -123,7 +120,7 @@ class Segmenter:
     def _topicseg(self, texts: Sequence[str], chosen: NDArray[np.int64]) -> tuple[NDArray[np.int32], Doubles]:
         """Cut by topic, then cut each topic's run by its own sections."""
         words = [topicseg.word_keys(text) for text in texts]
-        rows = find_rows(self._vocabulary, np.fromiter(itertools.chain(*words), np.int32))
+        rows = look_up_all(self._vocabulary, np.fromiter(itertools.chain(*words), np.int32))
         bounds = np.cumsum([0, *map(len, words)])
         margins = (
             embed(self._embeddings, self._scales, rows, np.ones(len(rows), np.float32), bounds) + self._bias

@@ -14,11 +14,10 @@ from core.notes import topicseg
 from core.notes.features import describe
 from core.notes.fitting import Example, Learner
 from core.notes.header_rules import built_in_headers, learned_headers
-from core.notes.key_table import ABSENT, KeyTable, key_table
+from core.notes.key_table import ABSENT, KeyTable, key_table, look_up_all
 from core.notes.labelled import LabelledNote, majority
 from core.notes.labels import TOPIC_OF_SECTION, Label, check_labels
 from core.notes.layouts import Layouts, flatten, string_together
-from core.notes.network import find_rows
 from core.notes.segmenter import ARRAYS, FORMAT
 from core.notes.sentences import header_key, spans, split
 from core.notes.tokens import tokenise
@@ -88,14 +87,14 @@ class _Reader:
 
     def keys(self, note: LabelledNote) -> NDArray[np.int32]:
         tokens = tokenise(note.text)
-        return describe(tokens, split(tokens, self._headers)).keys
+        return describe(tokens, split(tokens, self._headers))[0]
 
     def example(self, note: LabelledNote, vocabulary: KeyTable) -> Example:
         tokens = tokenise(note.text)
         sentences = split(tokens, self._headers)
         keys, weights, bounds = describe(tokens, sentences)
         sections = self._sections(note, spans(tokens, sentences))
-        return Example(find_rows(vocabulary, keys), weights, bounds, sections)
+        return Example(look_up_all(vocabulary, keys), weights, bounds, sections)
 
     def labelled_sentences(self, note: LabelledNote) -> list[tuple[str, int]]:
         tokens = tokenise(note.text)

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.notes.chain import posteriors
+from core.notes.chain import move_weights, posteriors
 from core.notes.fitting import DEPTH, TOPIC_MARGIN, WIDTH, Learner
-from core.notes.key_table import ABSENT, key_table
-from core.notes.network import affine, carry, find_rows
+from core.notes.key_table import ABSENT, key_table, look_up_all
+from core.notes.network import affine, carry
 
 SENTENCES, SECTIONS = 4, 3
 PATHS = np.array(list(itertools.product(range(SECTIONS), repeat=SENTENCES)))
@@ -50,7 +50,7 @@ def test_gradients_equal_finite_differences():
         hidden = vectors
         for layer in weights.layers:
             hidden = hidden + carry(affine(hidden, layer))
-        paths = path_weights(affine(hidden, weights.output), weights.move_weights())
+        paths = path_weights(affine(hidden, weights.output), move_weights(weights.moves))
         wrong_topics = (topic_of[PATHS] != topic_of[sections])[:, known].sum(axis=1)
         right = (sections == PATHS)[:, known].all(axis=1)
         return np.log(paths @ np.exp(TOPIC_MARGIN * wrong_topics)) - np.log(paths[right].sum())
@@ -70,5 +70,5 @@ def test_gradients_equal_finite_differences():
 def test_a_key_table_finds_its_keys_and_no_others(keys):
     stored, others = np.array_split(np.array(sorted(keys), np.int32), 2)
     table = key_table(stored, np.arange(len(stored)))
-    assert find_rows(table, stored).tolist() == list(range(len(stored)))
-    assert (find_rows(table, others) == ABSENT).all()
+    assert look_up_all(table, stored).tolist() == list(range(len(stored)))
+    assert (look_up_all(table, others) == ABSENT).all()
