@@ -1,9 +1,10 @@
 """Training with evidence: a trial model is measured on notes that it did not see."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from core.notes.evaluation import evaluate
 from core.notes.labelled import LabelledNote
 from core.notes.segmenter import ARRAYS, Segmenter, confidence_histogram
 from core.notes.topicseg import DEFAULT_THRESHOLD
-from core.notes.training import fit, labels_of
+from core.notes.training import Progress, fit, labels_of
 
 FEWEST_TO_HOLD_OUT = 25
 _ONE_IN = 5
@@ -35,30 +36,39 @@ def train(
     notes: Sequence[LabelledNote],
     method: str = "network",
     threshold: float = DEFAULT_THRESHOLD,
-    progress: Callable[[str], None] = lambda status: None,
+    progress: Progress = lambda status: None,
     elsewhere: Executor | None = None,
 ) -> ModelFiles:
     """A model of all the notes. Its card has the trial's figures, and what drift is measured against.
 
-    With `elsewhere`, the trial model is fitted there, at the same time as the final one.
+    With `elsewhere`, the trial is made there, at the same time as the final model.
     """
+    # Unusable labels are refused before any work starts elsewhere.
     labels_of(notes)
     rest, held = hold_out(notes)
-    evidence: dict[str, Any] = {
-        "sources": dict(Counter(note.source for note in notes)),
-        "held_out": len(held),
-    }
-    pending = elsewhere.submit(fit, rest, method, threshold) if elsewhere and held else None
+    trial = partial(_trial, rest, held, method, threshold)
+    pending = elsewhere.submit(trial) if elsewhere and held else None
     model = fit(notes, method, threshold, progress)
+    card = {**model.card, "sources": dict(Counter(note.source for note in notes)), "held_out": len(held)}
     if held:
-        trial = Segmenter(pending.result() if pending else fit(rest, method, threshold, progress))
-        counts = confidence_histogram(
-            [found.confidence for note in held for found in trial.segments(note.text)]
-        )
-        evidence["validation"] = evaluate(trial, held)
-        if not any(note.loose for note in held):
-            evidence["expected_histograms"] = {"note_confidence": (counts / max(counts.sum(), 1)).tolist()}
-    return replace(model, card={**model.card, **evidence})
+        card |= pending.result() if pending else trial(progress)
+    return replace(model, card=card)
+
+
+def _trial(
+    rest: Sequence[LabelledNote],
+    held: Sequence[LabelledNote],
+    method: str,
+    threshold: float,
+    progress: Progress = lambda status: None,
+) -> dict[str, Any]:
+    segmenter = Segmenter(fit(rest, method, threshold, progress))
+    evidence: dict[str, Any] = {"validation": evaluate(segmenter, held)}
+    if not any(note.loose for note in held):
+        segments = [segment for note in held for segment in segmenter.segments(note.text)]
+        counts = confidence_histogram([segment.confidence for segment in segments])
+        evidence["expected_histograms"] = {"note_confidence": (counts / max(counts.sum(), 1)).tolist()}
+    return evidence
 
 
 def unseen(model: ModelFiles, notes: Sequence[LabelledNote]) -> list[LabelledNote]:

@@ -1,6 +1,7 @@
 """`chartstream train coding`."""
 
 import datetime as dt
+import os
 from functools import partial
 from pathlib import Path
 
@@ -124,6 +125,7 @@ def command(
         partial(inputs.read_snomed, *inputs.find_snomed_files(snomed)) if snomed else None,
         open_days,
         folder.load_latest("coding") if update else None,
+        workers=os.cpu_count() or 1,
     )
     visits = inputs.read_visits(paths, reading, progress)
     if until:

@@ -15,8 +15,6 @@ from streams.models import ModelFolder
 from streams.progress import Progress
 from streams.reports import report_option, write_report
 
-_FEWEST_FOR_TWO_CORES = 300
-
 
 @click.command("notes")
 @paths_argument
@@ -63,9 +61,9 @@ def command(
     notes = from_sources(read_labelled(paths, names, encoding), sources)
     progress(f"read {len(notes):,} labelled notes or examples")
     threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+    # A process, since fitting takes a note at a time, in steps too short for threads to share.
     with ProcessPoolExecutor(1, get_context("spawn")) as second_core:
-        worth_it = len(notes) >= _FEWEST_FOR_TWO_CORES
-        model = train(notes, method, threshold, progress.tick, second_core if worth_it else None)
+        model = train(notes, method, threshold, progress.tick, second_core)
     model = replace(model, card={**model.card, "names": names})
     ModelFolder(models).save(model)
     figures = model.card.get("validation")

@@ -7,7 +7,7 @@ import numpy as np
 
 from core.coding.coder import Case
 from core.coding.findings import SOURCES
-from core.coding.network.learning import missing_while_open
+from core.coding.network.batches import missing_while_open
 from core.coding.vocabulary import Vocabulary
 
 WRONG_KINDS = {

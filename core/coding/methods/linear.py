@@ -1,12 +1,11 @@
 """Incremental linear models, with a code or a recurring set of codes as each class."""
 
-import warnings
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import SGDClassifier
 
 from core.coding.examples import Lessons
@@ -65,6 +64,16 @@ def fit_linear(course: Course) -> Arrays:
         "random_state": 0,
         **_SETTINGS[course.method],
     }
+
+    def fit_class(matrix: sparse.csr_matrix, number: int, visits: list[int]) -> None:
+        if 0 < len(visits) < matrix.shape[0]:
+            truth = np.zeros(matrix.shape[0], bool)
+            truth[visits] = True
+            model = SGDClassifier(**settings).fit(
+                matrix, truth, weights[number], intercepts[number : number + 1]
+            )
+            weights[number], intercepts[number] = model.coef_[0], model.intercept_[0]
+
     for done, positions in enumerate(lessons.batches(_BATCH, np.random.default_rng(0))):
         starts, features = lessons.rows(positions).distinct_features(size)
         layout = np.ones(len(features), np.float32), features.astype(np.int32), starts.astype(np.int32)
@@ -73,15 +82,8 @@ def fit_linear(course: Course) -> Arrays:
         for visit, codes in enumerate(_code_sets(lessons, positions)):
             for key in [codes] if course.method == "code-sets" else [(code,) for code in codes]:
                 members.setdefault(key, []).append(visit)
-        for number, codes in enumerate(classes):
-            truth = np.zeros(len(positions), bool)
-            truth[members.get(codes, [])] = True
-            if truth.any() and not truth.all():
-                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                    model = SGDClassifier(**settings).fit(
-                        matrix, truth, weights[number], intercepts[number : number + 1]
-                    )
-                weights[number], intercepts[number] = model.coef_[0], model.intercept_[0]
+        of_class = [members.get(codes, []) for codes in classes]
+        for number, _ in enumerate(course.spread(partial(fit_class, matrix), range(len(classes)), of_class)):
             course.report(min((done + number / len(classes)) * _BATCH / max(len(lessons), _BATCH), 1))
     return {
         "weights": np.ascontiguousarray(weights.T),

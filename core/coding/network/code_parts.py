@@ -1,18 +1,41 @@
 """What codes have in common, from their place in the tree and their titles."""
 
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
 from core.coding.findings import features_of
 from core.coding.mentions import stems
-from core.coding.network.learning import CodeTable
+from core.coding.network.learning_kernels import weighted_sums
+from core.coding.rows import Floats, Ints, gather_runs
 from core.coding.visit_record import DIAGNOSIS
 from core.coding.vocabulary import Vocabulary
 from core.icd.catalogue import Catalogue, lineage
 from core.ragged import starts_of
 
 _WORDS_WEIGHT = _HEADING_WEIGHT = 0.7
+
+
+@dataclass(frozen=True)
+class CodeTable:
+    """For each code: its parts with their weights, its features once recorded, and its share of visits."""
+
+    part_starts: Ints
+    parts: Ints
+    part_weights: Floats
+    features: Ints
+    shares: Floats
+
+    def parts_of(self, codes: Ints) -> tuple[Ints, Ints, Floats]:
+        """As `weighted_sums` takes them."""
+        starts, places = gather_runs(self.part_starts, codes)
+        return starts, self.parts[places], self.part_weights[places]
+
+    def vectors(self, codes: Ints, parts: Floats) -> Floats:
+        vectors = weighted_sums(*self.parts_of(codes), parts)
+        vectors[:, -1] += np.log(self.shares[codes])
+        return vectors
 
 
 def code_table(vocabulary: Vocabulary, catalogue: Catalogue, shared: bool) -> tuple[CodeTable, list[str]]:

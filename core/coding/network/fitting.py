@@ -6,7 +6,8 @@ import numpy as np
 
 from core.coding.methods.scorers import DEFAULT_METHOD
 from core.coding.network.code_parts import code_table
-from core.coding.network.learning import Recipe, Weights, fresh_weights, learn
+from core.coding.network.learning import Weights, fresh_weights, learn
+from core.coding.network.recipe import SMALL, Recipe
 from core.coding.network.tallies import tally
 from core.coding.scorer import Arrays
 from core.coding.training.course import Course
@@ -14,16 +15,6 @@ from core.coding.training.course import Course
 _VISITS_SHOWN = 680_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 1, 20
 _FEWEST_STEPS_AN_EPOCH = 16
-_SMALL = Recipe(
-    hidden=128,
-    narrow=48,
-    epochs=14,
-    batch=64,
-    hidden_dropout=0.1,
-    input_rate=0.01,
-    output_rate=0.007,
-    middle_rate=0.003,
-)
 # Going on from a fitted network is gentle, so that it does not forget what it is not shown again.
 _GOING_ON_PACE = 0.3
 # What is new to it has only those few steps in which to catch up.
@@ -35,7 +26,7 @@ _REVISED_FOR_EACH_NEW = 10
 def fit_network(course: Course) -> Arrays:
     random, lessons, vocabulary = np.random.default_rng(0), course.lessons, course.vocabulary
     epochs = float(np.clip(_VISITS_SHOWN / len(lessons), _FEWEST_EPOCHS, _MOST_EPOCHS))
-    recipe = _SMALL if course.small else Recipe(epochs=epochs)
+    recipe = SMALL if course.small else Recipe(epochs=epochs)
     table, part_names = code_table(vocabulary, course.catalogue, shared=course.method == DEFAULT_METHOD)
     if course.earlier:
         hidden, narrow = course.earlier.arrays["middle"].shape
@@ -49,7 +40,7 @@ def fit_network(course: Course) -> Arrays:
         revised = random.permutation(course.revision)[: _REVISED_FOR_EACH_NEW * len(lessons)]
         lessons = lessons.only(np.concatenate([revised, lessons.positions, lessons.positions]))
     recipe = replace(recipe, batch=int(np.clip(len(lessons) // _FEWEST_STEPS_AN_EPOCH, 1, recipe.batch)))
-    learn(weights, lessons, table, recipe, random, course.report)
+    learn(weights, lessons, table, recipe, random, course.report, course.spread)
     return {
         "inputs": weights.inputs.astype(np.float16),
         "middle": weights.middle,

@@ -7,42 +7,27 @@ of its title), so that a rare code learns from its kin. Each step scores the bat
 weighted sample of the others, so its cost hardly grows with the number of codes.
 """
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from core.coding.examples import Lessons
-from core.coding.findings import CONTEXT_SOURCE, SOURCES
+from core.coding.network.batches import Batch, batches
+from core.coding.network.code_parts import CodeTable
 from core.coding.network.learning_kernels import descend, gate, weighted_sums
-from core.coding.network.scoring_kernels import FULL_WEIGHT_FEATURES
-from core.coding.rows import Floats, Ints, Rows, gather_runs, owners_of
-from core.ragged import starts_of
+from core.coding.network.recipe import Recipe
+from core.coding.rows import Floats, Ints, owners_of
+from core.coding.training.course import Spread
 
-PARTIAL_SHARE = 0.15
-"""Of training visits that are shown as if still open, with some of their parts missing."""
-_RECORDED_SHARE = 0.4
-_HALF_LIFE_DAYS = 3 * 365
+# Threads share a batch in blocks of this many visits. It is fixed, so that no sum depends on their number.
+# It is about a quarter of a batch, in whole tiles of OpenBLAS's 12 rows.
+_BLOCK = 132
 _DECAY = 0.2
 # Keeps a rare feature, whose gradients are small, from taking steps as long as a common one's.
 _DAMPING = 0.1
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The defaults were chosen on the latest 6,000 of NHAMCS's training visits."""
-
-    hidden: int = 1024
-    narrow: int = 192
-    epochs: float = 8
-    batch: int = 512
-    sampled_codes: int = 900
-    hidden_dropout: float = 0.4
-    feature_dropout: float = 0.12
-    input_rate: float = 0.004
-    output_rate: float = 0.003
-    middle_rate: float = 0.001
 
 
 @dataclass
@@ -60,23 +45,6 @@ class Weights:
     middle_pace: float = 1.0
 
 
-@dataclass(frozen=True)
-class CodeTable:
-    """For each code: its parts with their weights, its features once recorded, and its share of visits."""
-
-    part_starts: Ints
-    parts: Ints
-    part_weights: Floats
-    features: Ints
-    shares: Floats
-
-    def vectors(self, codes: Ints, parts: Floats) -> Floats:
-        starts, places = gather_runs(self.part_starts, codes)
-        vectors = weighted_sums(starts, self.parts[places], self.part_weights[places], parts)
-        vectors[:, -1] += np.log(self.shares[codes])
-        return vectors
-
-
 def fresh_weights(features: int, parts: int, recipe: Recipe, random: np.random.Generator) -> Weights:
     def noise(rows: int, columns: int, size: float) -> Floats:
         return random.standard_normal((rows, columns), np.float32) * np.float32(size)
@@ -84,24 +52,6 @@ def fresh_weights(features: int, parts: int, recipe: Recipe, random: np.random.G
     middle = noise(recipe.hidden, recipe.narrow - 1, recipe.hidden**-0.5)
     paces = np.ones(features, np.float32), np.ones(parts, np.float32)
     return Weights(noise(features, recipe.hidden, 0.03), middle, noise(parts, recipe.narrow, 0.02), *paces)
-
-
-def missing_while_open(
-    sources: NDArray[np.uint8], visits: Ints, share: float, random: np.random.Generator
-) -> NDArray[np.bool_]:
-    """For each fact, whether it is yet to arrive. A share of the visits lack whole sources and some items."""
-    count = int(visits.max(initial=0)) + 1
-    absent = random.random((count, CONTEXT_SOURCE + 1)) < 0.5
-    absent[:, 0] &= random.random(count) < 0.3
-    missing = absent[visits, sources] | ((sources > 0) & (random.random(len(visits)) < 0.25))
-    return np.asarray(missing & (random.random(count) < share)[visits] & (sources < len(SOURCES)))
-
-
-def _already_recorded(label_starts: Ints, share: float, random: np.random.Generator) -> NDArray[np.bool_]:
-    """For each code, whether a coder has entered it yet. A share of the visits have some or all."""
-    visits = len(label_starts) - 1
-    progress = np.where(random.random(visits) < share, random.uniform(0.3, 0.9, visits), 0)
-    return np.asarray(random.random(label_starts[-1]) < progress[owners_of(label_starts)])
 
 
 class _SparseOptimiser:
@@ -132,69 +82,50 @@ class _SparseOptimiser:
 
 
 class _Learner:
-    def __init__(
-        self, weights: Weights, codes: CodeTable, recipe: Recipe, random: np.random.Generator
-    ) -> None:
-        self._weights, self._codes, self._recipe, self._random = weights, codes, recipe, random
+    def __init__(self, weights: Weights, table: CodeTable, recipe: Recipe, spread: Spread) -> None:
+        self._weights, self._table, self._recipe, self._spread = weights, table, recipe, spread
         self._inputs = _SparseOptimiser(weights.inputs, weights.input_paces)
         self._outputs = _SparseOptimiser(weights.parts, weights.part_paces)
         self._momentum = np.zeros_like(weights.middle)
         self._square = 0.0
-        roots = np.sqrt(codes.shares)
-        self._chances = np.clip(roots / roots.sum() * recipe.sampled_codes, 0.01, 1)
 
-    def _bags(self, rows: Rows, visits: Ints, recorded: Ints) -> tuple[Ints, Ints, Floats]:
-        """Each visit's distinct features, thinned by dropout, with the features of its recorded codes."""
-        size, dropout = len(self._weights.inputs), self._recipe.feature_dropout
-        of_codes = self._codes.features[recorded]
-        evidence = owners_of(rows.feature_starts) * size + rows.features
-        pairs = np.concatenate([evidence, (visits[:, None] * size + of_codes)[of_codes >= 0]])
-        pairs.sort()
-        owners, features = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], size)
-        counts = np.bincount(owners, minlength=len(rows))
-        scales = np.sqrt(FULL_WEIGHT_FEATURES / np.maximum(counts, FULL_WEIGHT_FEATURES)) / (1 - dropout)
-        kept = self._random.random(len(owners)) >= dropout
-        owners = owners[kept]
-        return (
-            starts_of(np.bincount(owners, minlength=len(rows))),
-            features[kept],
-            scales[owners].astype("f4"),
-        )
-
-    def step(self, rows: Rows, label_starts: Ints, labels: Ints, pace: float) -> None:
-        weights, recipe, random = self._weights, self._recipe, self._random
-        label_visits = owners_of(label_starts)
-        recorded = _already_recorded(label_starts, _RECORDED_SHARE, random)
-        missing = missing_while_open(rows.sources, owners_of(rows.visit_starts), PARTIAL_SHARE, random)
-        bags = self._bags(rows.keep_facts(~missing), label_visits[recorded], labels[recorded])
-
-        hidden = weighted_sums(*bags, weights.inputs)
-        noise = random.bit_generator.random_raw(hidden.size // 8).view(np.uint8)
+    def updates(self, batch: Batch, pace: float) -> list[Callable[[], None]]:
+        """Work out the batch's errors. Each call returned changes one layer, so they may run at once."""
+        weights, recipe, visits = self._weights, self._recipe, len(batch.noise)
+        vectors = self._table.vectors(batch.codes, weights.parts)
+        hidden, hidden_errors = np.empty((2, visits, recipe.hidden), np.float32)
+        narrow, narrow_errors = np.ones((2, visits, recipe.narrow), np.float32)
+        errors = np.empty(batch.true.shape, np.float32)
+        starts, features, scales = batch.bags
         dropped = int(256 * recipe.hidden_dropout)
-        gate(hidden.ravel(), hidden.ravel(), noise, dropped)
-        narrow = np.ones((len(rows), weights.parts.shape[1]), np.float32)
-        narrow[:, :-1] = hidden @ weights.middle
 
-        chances = self._chances.copy()
-        chances[labels] = 1
-        codes = np.flatnonzero(random.random(len(chances)) < chances)
-        vectors = self._codes.vectors(codes, weights.parts)
-        errors = narrow @ -vectors.T
-        np.exp(np.minimum(errors, 30, out=errors), out=errors)
-        errors += 1
-        np.divide(1 / chances[codes], errors, out=errors)
-        columns = np.searchsorted(codes, labels)
-        errors[label_visits, columns] -= 1
-        errors[label_visits[recorded], columns[recorded]] = 0
+        def there_and_back(first: int) -> None:
+            block = slice(first, first + _BLOCK)
+            units, noise = hidden[block], batch.noise[block].ravel()
+            units[:] = weighted_sums(starts[first : block.stop + 1], features, scales, weights.inputs)
+            gate(units.ravel(), units.ravel(), noise, dropped)
+            narrow[block, :-1] = units @ weights.middle
 
-        narrow_errors = (errors @ vectors)[:, :-1]
-        hidden_errors = narrow_errors @ weights.middle.T
-        gate(hidden_errors.ravel(), hidden.ravel(), noise, dropped)
-        part_starts, places = gather_runs(self._codes.part_starts, codes)
-        parts = part_starts, self._codes.parts[places], self._codes.part_weights[places]
-        self._outputs.step(*parts, errors.T @ narrow, pace * recipe.output_rate)
-        self._inputs.step(*bags, hidden_errors, pace * recipe.input_rate)
-        self._step_middle(hidden.T @ narrow_errors, pace * weights.middle_pace * recipe.middle_rate)
+            # Each code's probability, weighted for the codes that were not drawn, less the truth.
+            missed = np.matmul(-narrow[block], vectors.T, out=errors[block])
+            np.exp(np.minimum(missed, 30, out=missed), out=missed)
+            missed += 1
+            np.divide(1 / batch.chances, missed, out=missed)
+            missed[batch.true[block]] -= 1
+            missed[batch.recorded[block]] = 0
+
+            np.matmul(missed, vectors, out=narrow_errors[block])
+            np.matmul(narrow_errors[block, :-1], weights.middle.T, out=hidden_errors[block])
+            gate(hidden_errors[block].ravel(), units.ravel(), noise, dropped)
+
+        list(self._spread(there_and_back, range(0, visits, _BLOCK)))
+        parts = self._table.parts_of(batch.codes)
+        middle_rate = pace * weights.middle_pace * recipe.middle_rate
+        return [
+            lambda: self._inputs.step(*batch.bags, hidden_errors, pace * recipe.input_rate),
+            lambda: self._outputs.step(*parts, errors.T @ narrow, pace * recipe.output_rate),
+            lambda: self._step_middle(hidden.T @ narrow_errors[:, :-1], middle_rate),
+        ]
 
     def _step_middle(self, gradient: Floats, rate: float) -> None:
         square = float(np.vdot(gradient, gradient)) / gradient.size
@@ -208,27 +139,18 @@ class _Learner:
 def learn(
     weights: Weights,
     lessons: Lessons,
-    codes: CodeTable,
+    table: CodeTable,
     recipe: Recipe,
     random: np.random.Generator,
     progress: Callable[[float], None],
+    spread: Spread,
 ) -> None:
-    """Change the weights in place. Recent visits are drawn more often."""
-    days = lessons.examples.days[lessons.positions]
-    days = np.where(days > 0, days, days.max())
-    # The newest twentieth count alike, so that one mistyped year cannot make all the rest look old.
-    age = np.maximum(np.quantile(days, 0.95) - days, 0)
-    appeal = np.maximum(0.5 ** (age / _HALF_LIFE_DAYS), 0.1)
-    ladder = np.cumsum(appeal / appeal.mean())
-    batch = min(recipe.batch, len(lessons))
-    steps = max(int(recipe.epochs * len(lessons) / batch), 1)
-    learner = _Learner(weights, codes, recipe, random)
-    waiting = np.zeros(0, np.int64)
+    """Change the weights in place. A batch must be no larger than the lessons."""
+    steps = max(int(recipe.epochs * len(lessons) / recipe.batch), 1)
+    learner = _Learner(weights, table, recipe, spread)
+    draw = partial(next, batches(lessons, table, len(weights.inputs), recipe, random))
+    batch = draw()
     for step in range(steps):
-        if len(waiting) < batch:
-            drawn = np.searchsorted(ladder, np.arange(len(lessons)) + random.random())
-            waiting = lessons.positions[random.permutation(np.minimum(drawn, len(lessons) - 1))]
-        positions, waiting = waiting[:batch], waiting[batch:]
         done = step / steps
-        learner.step(lessons.rows(positions), *lessons.labels(positions), min(done * 25 + 0.05, 1 - done))
+        batch, *_ = spread(operator.call, [draw, *learner.updates(batch, min(done * 25 + 0.05, 1 - done))])
         progress(done)

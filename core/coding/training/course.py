@@ -1,8 +1,8 @@
 """What every method is fitted from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from core.coding.rows import Ints
 from core.coding.scorer import Arrays
 from core.coding.vocabulary import Vocabulary
 from core.icd.catalogue import Catalogue
+
+Spread = Callable[..., Iterator[Any]]
+"""`map`, or a thread pool's. Results must be the same with either, and a call must not spread work itself."""
 
 
 class Earlier(NamedTuple):
@@ -32,6 +35,7 @@ class Course:
     earlier: Earlier | None = None
     revision: Ints | None = None
     small: bool = False
+    spread: Spread = map
 
     def report(self, done: float) -> None:
         self.progress(f"{done:.0%}")

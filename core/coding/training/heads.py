@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from core.coding.examples import chunks
 from core.coding.model import Head
 from core.coding.report_reader import FEATURES, ReportReader, TrackRecord
 from core.coding.suggestions import best_columns, probability, suggest
+from core.coding.training.course import Spread
 from core.coding.visit_record import VisitRecord
 
 FEWEST_REPORTS = 30
@@ -28,6 +29,12 @@ _MORE_IS_LIKELIER = ("coverage", "coverage_in_report", "whole_matches", "score",
 _TREES = {"objective": "binary", "learning_rate": 0.06, "num_leaves": 24, "min_data_in_leaf": 30}
 _TREES |= {"feature_fraction": 0.7, "lambda_l2": 5, "max_bin": 63, "num_threads": 1, "verbose": -1}
 _ROUNDS = 200
+
+
+class _Sample(NamedTuple):
+    features: NDArray[np.float64]
+    truth: NDArray[np.bool_]
+    weights: NDArray[np.float64]
 
 
 @dataclass
@@ -90,7 +97,9 @@ def calibrate(folds: Sequence[Fold], random: np.random.Generator) -> Head:
     return Head(float(slope), float(upper_slope), knee, float(at_knee))
 
 
-def fit_readers(folds: Sequence[Fold], random: np.random.Generator) -> list[ReportReader] | None:
+def fit_readers(
+    folds: Sequence[Fold], random: np.random.Generator, spread: Spread
+) -> list[ReportReader] | None:
     """One for each fold, fitted on the others, then one fitted on all. None if reports are too few."""
     if sum(case.matches is not None for fold in folds for case in fold.cases) < FEWEST_REPORTS:
         return None
@@ -118,24 +127,25 @@ def fit_readers(folds: Sequence[Fold], random: np.random.Generator) -> list[Repo
     known = [sum((records[n] for n in group), TrackRecord()) for group in groups]
     for table, named, record in zip(tables, keys, known, strict=False):
         record.fill(named, table)
+    samples = [_sample([tables[n] for n in group], [truths[n] for n in group], random) for group in groups]
     return [
-        ReportReader(
-            _boost([tables[n] for n in group], [truths[n] for n in group], random), record.named, record.right
-        )
-        for group, record in zip(groups, known, strict=True)
+        ReportReader(trees, record.named, record.right)
+        for trees, record in zip(spread(_boost, samples), known, strict=True)
     ]
 
 
-def _boost(tables: list[NDArray[Any]], truths: list[NDArray[Any]], random: np.random.Generator) -> str:
-    import lightgbm
-
+def _sample(tables: list[NDArray[Any]], truths: list[NDArray[Any]], random: np.random.Generator) -> _Sample:
+    """Most candidates are wrong and no whole match; a sample of those is enough."""
     features, truth = np.concatenate(tables), np.concatenate(truths)
-    # Most candidates are wrong and no whole match; a sample of those is enough.
     chances = np.where(truth | (features[:, 0] == 1), 1.0, 0.25)
     kept = random.random(len(truth)) < chances
-    data = lightgbm.Dataset(
-        features[kept], truth[kept], weight=1 / chances[kept], feature_name=list(FEATURES)
-    )
+    return _Sample(features[kept], truth[kept], 1 / chances[kept])
+
+
+def _boost(sample: _Sample) -> str:
+    import lightgbm
+
+    data = lightgbm.Dataset(sample.features, sample.truth, weight=sample.weights, feature_name=list(FEATURES))
     monotone = [int(name in _MORE_IS_LIKELIER) for name in FEATURES]
     return lightgbm.train({**_TREES, "monotone_constraints": monotone}, data, _ROUNDS).model_to_string()
 

@@ -8,26 +8,28 @@
 
 import datetime as dt
 from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from core.coding.code_views import CodeViews
 from core.coding.coder import Coder
 from core.coding.evaluation.measure import Measurement
 from core.coding.examples import MOST_HELD_OUT, MOST_HELD_OUT_REPORTS, Examples, Spool, gather_examples
 from core.coding.findings import ITEM_COLUMNS, KNOWN_AFTERWARDS, NEVER_FEATURES, SOURCES
-from core.coding.methods.scorers import DEFAULT_METHOD, SCORERS, Clusters
+from core.coding.methods.scorers import DEFAULT_METHOD
 from core.coding.model import CodingModel, Head, Setup
 from core.coding.network.scoring import Network
-from core.coding.scorer import Frequencies, Scorer
+from core.coding.scorer import Frequencies
 from core.coding.terms import Term, TermIndex, catalogue_terms, index_terms
 from core.coding.training import heads
 from core.coding.training.blending import fit_blend, use_blend
 from core.coding.training.code_set import choose_system, cut_of
-from core.coding.training.course import Course, Earlier
+from core.coding.training.course import Course, Earlier, Spread
+from core.coding.training.trial_fits import fit_scorers
 from core.coding.visit_record import VisitRecord
 from core.coding.vocabulary import EMPTY
 from core.errors import UserError
@@ -46,7 +48,8 @@ _FEWEST_TO_REFIT_HEAD = 500
 class Plan:
     """`catalogue` and `snomed` are called with the code system. An `earlier` model lends its setup.
 
-    `small` asks for a model that trains in seconds, for a demonstration.
+    `small` asks for a model that trains in seconds, for a demonstration. The number of `workers`, which
+    are threads, does not change the model.
     """
 
     method: str = DEFAULT_METHOD
@@ -60,6 +63,7 @@ class Plan:
     earlier: ModelFiles | None = None
     simulated: bool = False
     small: bool = False
+    workers: int = 1
 
 
 def train(
@@ -87,19 +91,12 @@ def train(
     crossed = len(examples) <= CROSS_VALIDATE_UP_TO
     held = dict(examples.latest) if crossed else _latest(examples)
     groups = [list(held)[n::_FOLDS] for n in range(_FOLDS)]
-    if crossed:
-        trials = [_trial(draft, course, group) for group in groups]
-    else:
-        trials = [_trial(draft, course, list(held))] * _FOLDS
-        going_on = Earlier(trials[0].scorer.arrays, trials[0].vocabulary)
-        rest = np.setdiff1d(lessons.positions, list(held))
-        course = replace(course, lessons=lessons.only(np.array(list(held))), earlier=going_on, revision=rest)
-    scorer = _fit(course, "fitting the model")
+    trials, scorer = fit_scorers(draft, course, groups if crossed else [list(held)], plan.workers)
 
     progress("calibrating on held-out visits")
     views = CodeViews(draft.vocabulary.codes, draft.catalogue, draft.setup.cut)
     folds = []
-    for trial, group in zip(trials, groups, strict=True):
+    for trial, group in zip(cycle(trials), groups):
         coder, unseen = Coder(trial, views), [VisitRecord.unpack(held[position]) for position in group]
         folds.append(heads.Fold(coder, unseen, [coder.case(visit) for visit in unseen]))
     # A few new visits are too few to judge by, so an update with them keeps what was judged before.
@@ -114,7 +111,8 @@ def train(
         for fold in folds:
             fold.use(head)
     else:
-        head = _fit_head(folds, earlier.head if earlier else None, random)
+        with ThreadPoolExecutor(plan.workers) as pool:
+            head = _fit_head(folds, earlier.head if earlier else None, random, pool.map)
     progress("measuring on held-out visits")
     measurement = Measurement()
     for fold in folds:
@@ -172,32 +170,13 @@ def _latest(examples: Examples) -> dict[int, bytes]:
     return dict(examples.latest[-count:] + examples.latest_reports[-min(reports, MOST_HELD_OUT_REPORTS) :])
 
 
-def _trial(draft: CodingModel, course: Course, held_out: Sequence[int]) -> CodingModel:
-    """A model that knows nothing of the held-out visits' codes, not even how common they are."""
-    lessons = course.lessons
-    vocabulary = draft.vocabulary.without(lessons.only(np.array(held_out)))
-    rest = lessons.only(np.setdiff1d(lessons.positions, held_out))
-    scorer = _fit(replace(course, lessons=rest, vocabulary=vocabulary), "fitting a trial model")
-    return replace(draft, vocabulary=vocabulary, scorer=scorer)
-
-
-def _fit(course: Course, stage: str) -> Scorer:
-    kind = SCORERS[course.method]
-    if kind is Network:
-        from core.coding.network.fitting import fit_network as fit
-    elif kind is Clusters:
-        from core.coding.methods.clusters import fit_clusters as fit
-    else:
-        from core.coding.methods.linear import fit_linear as fit
-    with threadpool_limits(1):
-        return kind(fit(replace(course, progress=lambda done: course.progress(f"{stage}: {done}"))))
-
-
-def _fit_head(folds: Sequence[heads.Fold], earlier: Head | None, random: np.random.Generator) -> Head:
+def _fit_head(
+    folds: Sequence[heads.Fold], earlier: Head | None, random: np.random.Generator, spread: Spread
+) -> Head:
     """Also gives each fold the head by which it is measured."""
     head = heads.calibrate(folds, random)
     kept = [earlier.reader if earlier else None] * (len(folds) + 1)
-    readers = heads.fit_readers(folds, random) or kept
+    readers = heads.fit_readers(folds, random, spread) or kept
     for fold, reader in zip(folds, readers, strict=False):
         fold.use(replace(head, reader=reader))
     weights, doubt_below = heads.fit_support(folds, random)

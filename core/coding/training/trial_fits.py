@@ -1,0 +1,68 @@
+"""Fits the trial scorers, which some visits are held out of, and the scorer that is saved."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from core.coding.methods.scorers import SCORERS, Clusters
+from core.coding.model import CodingModel
+from core.coding.network.scoring import Network
+from core.coding.scorer import Arrays, Scorer
+from core.coding.training.course import Course, Earlier
+
+
+def fit_scorers(
+    draft: CodingModel, course: Course, held_out: Sequence[Sequence[int]], workers: int
+) -> tuple[list[CodingModel], Scorer]:
+    """A trial model for each group of held-out visits, and a scorer that has learnt every visit.
+
+    With several groups, the threads take a fit each. With one they share each fit, and the saved scorer
+    goes on from the trial's.
+    """
+    kind, fit_arrays = SCORERS[course.method], _fitter(course.method)
+
+    def fit(each: Course) -> Scorer:
+        return kind(fit_arrays(each))
+
+    trials = [_staged(_without(course, group), "fitting a trial model") for group in held_out]
+    final = _staged(course, "fitting the model")
+    # BLAS has one limit for the process, and OpenMP one for each thread.
+    one_each = ThreadPoolExecutor(workers, initializer=threadpool_limits, initargs=(1, "openmp"))
+    with threadpool_limits(1), one_each as pool:
+        if len(trials) > 1:
+            *scorers, saved = pool.map(fit, [*trials, final])
+        else:
+            (trial,) = trials
+            scorers = [fit(replace(trial, spread=pool.map))]
+            going_on = Earlier(scorers[0].arrays, trial.vocabulary)
+            unseen, seen = course.lessons.only(np.array(held_out[0])), trial.lessons.positions
+            saved = fit(replace(final, lessons=unseen, earlier=going_on, revision=seen, spread=pool.map))
+    fitted = zip(trials, scorers, strict=True)
+    return [replace(draft, vocabulary=trial.vocabulary, scorer=scorer) for trial, scorer in fitted], saved
+
+
+def _fitter(method: str) -> Callable[[Course], Arrays]:
+    """Imported late, since scikit-learn is slow to load and the network does not need it."""
+    if SCORERS[method] is Network:
+        from core.coding.network.fitting import fit_network as fit
+    elif SCORERS[method] is Clusters:
+        from core.coding.methods.clusters import fit_clusters as fit
+    else:
+        from core.coding.methods.linear import fit_linear as fit
+    return fit
+
+
+def _without(course: Course, held_out: Sequence[int]) -> Course:
+    """It knows nothing of the held-out visits' codes, not even how common they are."""
+    lessons = course.lessons
+    vocabulary = course.vocabulary.without(lessons.only(np.array(held_out)))
+    return replace(
+        course, lessons=lessons.only(np.setdiff1d(lessons.positions, held_out)), vocabulary=vocabulary
+    )
+
+
+def _staged(course: Course, stage: str) -> Course:
+    return replace(course, progress=lambda done: course.progress(f"{stage}: {done}"))
