@@ -7,6 +7,9 @@ from core.errors import UserError
 from core.icd.codes import CM, WHO, normalise
 
 Row = Mapping[str, str]
+HISTORY_COLUMNS = ("id", "effectiveTime", "active")
+DESCRIPTION_COLUMNS = ("conceptId", "term")
+MAP_COLUMNS = ("referencedComponentId", "refsetId", "mapRule", "mapTarget")
 _MAP_OF_SYSTEM = {WHO: "447562003", CM: "6011000124106"}
 # A rule about sex can be followed, since a code for the other sex is never suggested.
 _RULES_THAT_HOLD = ("TRUE", "OTHERWISE TRUE", "IFA 248152002", "IFA 248153007")
@@ -22,15 +25,15 @@ def _in_force(rows: Iterable[Row], columns: tuple[str, ...]) -> Iterator[list[st
 
 
 def snomed_terms(descriptions: Iterable[Row], extended_map: Iterable[Row], system: str) -> list[Term]:
-    """Raises KeyError for a missing column. The other system's map is used only if it is the only one."""
-    mapped = list(_in_force(extended_map, ("refsetId", "referencedComponentId", "mapRule", "mapTarget")))
-    own = [row for row in mapped if row[0] == _MAP_OF_SYSTEM[system]]
+    """The other system's map is used only if it is the only one."""
+    mapped = list(_in_force(extended_map, MAP_COLUMNS))
+    own = [row for row in mapped if row[1] == _MAP_OF_SYSTEM[system]]
     codes: dict[str, list[str]] = {}
-    for _, concept, rule, target in own or mapped:
+    for concept, _, rule, target in own or mapped:
         if target and (not rule or rule.upper().startswith(_RULES_THAT_HOLD)):
             # A question mark stands for the episode of care, which the heading's default supplies.
             codes.setdefault(concept, []).append(normalise(target).rstrip("?"))
-    named = _in_force((row for row in descriptions if row["conceptId"] in codes), ("conceptId", "term"))
+    named = _in_force((row for row in descriptions if row["conceptId"] in codes), DESCRIPTION_COLUMNS)
     terms = [Term(code, text, SNOMED) for concept, text in named for code in codes[concept]]
     if not terms:
         raise UserError("no active description in the SNOMED CT release maps to an ICD-10 code")

@@ -5,17 +5,14 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from core.errors import UserError
 from core.icd.codes import CATEGORY_LENGTH, CM, WHO, looks_like_icd10, normalise
-from core.icd.edits import OLDEST_AGE, Limits
+from core.icd.edits import Limits
 
 _BRACKETED = re.compile(r"\(([^()]*)\)")
 _CODE = r"[A-Z]\d[0-9A-Z](?:\.[0-9A-Z]{1,4})?"
 _SPAN = re.compile(rf"({_CODE})\.?-?(?:\s*-?\s*({_CODE})\.?-?)?")
-_TITLE_COLUMNS = ("title", "description", "desc", "cdesc", "name", "long_description", "term")
-_CODE_COLUMNS = ("icd10", "code", "icd_10", "icd10_code", "icd_code")
 
 
 @dataclass(frozen=True)
@@ -101,30 +98,20 @@ def spans_in(note: str) -> list[list[str]]:
     return spans
 
 
-def own_catalogue(rows: Iterable[Mapping[str, Any]], columns: Iterable[str], system: str) -> Catalogue:
-    """From a table with a code and a title, and optionally `sex`, `min_age`, `max_age` and `billable`."""
-    present = set(columns)
-    code_column = next((name for name in _CODE_COLUMNS if name in present), None)
-    title_column = next((name for name in _TITLE_COLUMNS if name in present), None)
-    if code_column is None or title_column is None:
-        raise UserError("the code list needs a column `icd10` or `code`, and one `title` or `description`")
-    titles, limits, billable = {}, {}, {}
-    for row in rows:
-        code = normalise(row[code_column] or "")
-        if not code:
-            continue
-        titles[code] = row[title_column] or ""
-        if row.get("sex") or row.get("min_age") or row.get("max_age"):
-            sex = (row.get("sex") or "")[:1].upper()
-            try:
-                ages = int(float(row.get("min_age") or 0)), int(float(row.get("max_age") or OLDEST_AGE))
-            except (ValueError, OverflowError):
-                raise UserError(f"the code list's ages for {code} are not numbers of years") from None
-            limits[code] = Limits(sex if sex in ("F", "M") else None, *ages)
-        if row.get("billable"):
-            billable[code] = row["billable"].lower() not in ("0", "n", "no", "f", "false")
-    if not titles:
-        raise UserError("the code list holds no codes")
+class ListedCode(NamedTuple):
+    """A row of a hospital's own list. What it leaves as None is taken from the libraries."""
+
+    code: str
+    title: str
+    limits: Limits | None = None
+    billable: bool | None = None
+
+
+def own_catalogue(rows: Iterable[ListedCode], system: str) -> Catalogue:
+    listed = {normalise(row.code): row for row in rows}
+    titles = {code: row.title for code, row in listed.items()}
+    limits = {code: row.limits for code, row in listed.items() if row.limits}
+    billable = {code: row.billable for code, row in listed.items() if row.billable is not None}
     # Pairs that exclude each other are a property of the system, whoever lists its codes.
     excludes1 = published(CM).excludes1 if system == CM else {}
     return Catalogue(system, titles, True, excludes1, limits, billable)

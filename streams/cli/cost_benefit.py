@@ -66,7 +66,8 @@ def command(
     from core.coding.evaluation.benefit_report import Costs, benefit_report
     from core.coding.evaluation.payment import DrgPayment, Payment
     from core.icd.codes import CM
-    from streams.coding_inputs import load_coder, read_tariff, read_visits
+    from streams.coding_inputs import load_coder, read_visits
+    from streams.coding_lists import read_tariff
 
     if (tariff is None) == (base_rate is None):
         raise UserError("give either --tariff with your prices, or --base-rate to pay stays by MS-DRG weight")

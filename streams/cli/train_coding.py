@@ -106,7 +106,9 @@ def command(
     from core.coding.evaluation.report import coding_report
     from core.coding.examples import day_of
     from core.coding.training.train import Plan, train
-    from streams import coding_inputs as inputs
+    from streams.coding_inputs import FileSpool, read_visits
+    from streams.coding_lists import find_code_list, read_code_list
+    from streams.snomed_files import find_snomed_files, read_snomed
 
     given = click.get_current_context().get_parameter_source
     if update and any(given(name) is not ParameterSource.DEFAULT for name in _FIXED_BY_THE_EARLIER_MODEL):
@@ -114,23 +116,23 @@ def command(
     if reading.system == "icd-9-cm":
         raise UserError("coding works with ICD-10: pass --system icd-10 or --system icd-10-cm")
     folder, progress = ModelFolder(models), Progress()
-    code_list = codes or inputs.find_code_list(paths)
+    code_list = codes or find_code_list(paths)
     plan = Plan(
         method,
         ignore,
         keep,
         sources,
         reading.system,
-        partial(inputs.read_code_list, code_list, reading) if code_list else None,
-        partial(inputs.read_snomed, *inputs.find_snomed_files(snomed)) if snomed else None,
+        partial(read_code_list, code_list, reading) if code_list else None,
+        partial(read_snomed, *find_snomed_files(snomed)) if snomed else None,
         open_days,
         folder.load_latest("coding") if update else None,
         workers=os.cpu_count() or 1,
     )
-    visits = inputs.read_visits(paths, reading, progress)
+    visits = read_visits(paths, reading, progress)
     if until:
         visits = (visit for visit in visits if day_of(visit) <= until.toordinal())
-    model = train(visits, plan, progress.tick, inputs.FileSpool)
+    model = train(visits, plan, progress.tick, FileSpool)
     folder.save(model)
     held_out = model.card["held_out"]
     measured_on = f"{held_out['visits']:,} visits, held out of a trial model by {held_out['by']}"

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from core.coding.code_views import CodeView
-from core.errors import UserError
-from core.icd.catalogue import Catalogue, own_catalogue, published, spans_in
+from core.icd.catalogue import Catalogue, ListedCode, own_catalogue, published, spans_in
 from core.icd.codes import CM, WHO, is_known
-from core.icd.edits import edition_on
+from core.icd.edits import Limits, edition_on
 from core.icd.rules import Rules
 
 
@@ -74,12 +73,7 @@ def test_the_codes_that_an_excludes_note_cites():
 
 
 def test_a_hospitals_own_list_decides_and_survives_storage():
-    rows = [
-        {"code": "K35.80", "title": "Local appendicitis", "sex": "male", "max_age": "40"},
-        {"code": "C61", "title": "P"},
-    ]
-    rules = Rules(Catalogue.from_json(own_catalogue(rows, ["code", "title"], WHO).to_json()))
+    rows = [ListedCode("K35.80", "Local appendicitis", Limits("M", 0, 40)), ListedCode("C61", "P")]
+    rules = Rules(Catalogue.from_json(own_catalogue(rows, WHO).to_json()))
     cases = [("K3580", "M", 30), ("K3580", "F", 30), ("K3580", "M", 41), ("I10", "M", 30), ("C61", "F", 70)]
     assert [broken(rules, *case) for case in cases] == [None, "sex", "age", "unknown", "sex"]
-    with pytest.raises(UserError, match="needs a column"):
-        own_catalogue(rows, ["code"], WHO)

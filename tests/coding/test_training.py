@@ -13,11 +13,11 @@ from core.coding.model import CodingModel
 from core.coding.simulation import simulate_visits
 from core.coding.step import CodingStep
 from core.coding.terms import SNOMED, Term
-from core.coding.training.train import Plan, train
+from core.coding.training.train import CROSS_VALIDATE_UP_TO, Plan, train
 from core.coding.visit_record import VisitRecord
 from core.errors import UserError
 from core.events import Visit
-from core.icd.catalogue import own_catalogue
+from core.icd.catalogue import ListedCode, own_catalogue
 from streams.cli.train_coding import METHODS
 from tests.harness import PSEUDONYMS, Partition
 
@@ -111,8 +111,18 @@ def test_an_update_learns_a_new_code_and_keeps_the_old(model):
     assert updated.card["updates"] == model.version
 
 
-def test_training_is_repeatable_and_refuses_too_few_visits():
-    assert train(records(LATER[:30]), SMALL).version == train(records(LATER[:30]), SMALL).version
+@pytest.mark.parametrize(
+    ("method", "visits"), [("combined", 200), ("combined", 2_400), ("sgd", 2_100), ("kmeans", 200)]
+)
+def test_the_number_of_workers_does_not_change_the_model(method, visits):
+    simulated = simulate_visits(visits, 1, JUNE)
+    # A small network's batches are too small to share.
+    plan = Plan(method, sources=["drugs", "labs"], small=visits < CROSS_VALIDATE_UP_TO)
+    alone, shared = (train(records(simulated), replace(plan, workers=n)).version for n in (1, 3))
+    assert alone == shared
+
+
+def test_too_few_visits_are_refused():
     with pytest.raises(UserError, match="needs 20 visits"):
         train(records(LATER[:19]), SMALL)
 
@@ -128,8 +138,7 @@ def test_titles_and_snomed_terms_bring_codes_that_training_never_had():
     names = [
         f"{a}{b}{c}osis" for a in ("ab", "ec", "id", "op") for b in "lmnrt" for c in ("ad", "ek", "im", "ub")
     ]
-    titles = {f"K{n:02d}": name for n, name in enumerate(names)}
-    listed = [{"code": code, "title": title} for code, title in titles.items()]
+    listed = [ListedCode(f"K{n:02d}", name) for n, name in enumerate(names)]
 
     def reported(txn, report, codes=()):
         radiology, diagnoses = [{"position": "ct", "report": report}], [{"icd10": code} for code in codes]
@@ -137,7 +146,7 @@ def test_titles_and_snomed_terms_bring_codes_that_training_never_had():
 
     visits = [reported(str(n), f"There is {names[n % 70]}.", [f"K{n % 70:02d}"]) for n in range(100)]
     plan = Plan(
-        catalogue=lambda system: own_catalogue(listed, ["code", "title"], system),
+        catalogue=lambda system: own_catalogue(listed, system),
         snomed=lambda system: [Term("K78", "Wobbly spleen", SNOMED)],
         system="icd-10",
         small=True,
