@@ -3,7 +3,6 @@
 It takes several minutes, and about 2 GB in the temporary folder.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.measure import Row
+from benchmarks.measure import Row, Usage, chartstream, tenfold_rows
 from core.icd.codes import cm_codes_under
 from core.icd.edits import is_billable
 
@@ -60,37 +59,16 @@ def write_visits(folder: Path, visits: int) -> None:
         pl.DataFrame(columns).write_csv(folder / f"{name}.csv")
 
 
-def train(folder: Path) -> tuple[float, float]:
-    """CPU seconds, and peak resident megabytes."""
-    command = [
-        Path(sys.executable).with_name("chartstream"),
-        "train",
-        "coding",
-        folder,
-        "--models",
-        folder / "models",
-    ]
-    child = subprocess.Popen(command, stdout=sys.stderr)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError("training failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+def train(visits: int) -> Usage:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "visits")
+        subprocess.run([sys.executable, "-m", __name__, folder, str(visits)], check=True)
+        return chartstream("train", "coding", folder, "--models", Path(scratch, "models"))
 
 
 def run() -> list[Row]:
-    costs = []
-    for visits in (100_000, 1_000_000):
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch, "visits")
-            # A child's peak starts from its parent's, so the tables are made in a process of their own.
-            subprocess.run([sys.executable, "-m", __name__, folder, str(visits)], check=True)
-            costs.append(train(folder))
-    (small_time, small_peak), (large_time, large_peak) = costs
-    work, beside = "Training on 1,000,000 visits", "100,000"
-    return [
-        Row(work, beside, "CPU seconds", [large_time], [small_time], 1 / 11),
-        Row(work, beside, "peak MB", [large_peak], [small_peak]),
-    ]
+    small, large = train(100_000), train(1_000_000)
+    return tenfold_rows("Training on 1,000,000 visits", "100,000", large, small)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
 """Timing side by side, and environments for peers."""
 
+import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -40,6 +43,31 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     start = time.process_time()
     work()
     return time.process_time() - start
+
+
+class Usage(NamedTuple):
+    cpu_seconds: float
+    clock_seconds: float
+    peak_mb: float
+
+
+def chartstream(*arguments: object) -> Usage:
+    """Run a command to its end. Its peak starts from this process's, so make large inputs in another."""
+    command = [Path(sys.executable).with_name("chartstream"), *map(str, arguments)]
+    start = time.monotonic()
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+    return Usage(usage.ru_utime + usage.ru_stime, time.monotonic() - start, usage.ru_maxrss * 1024 / 1e6)
+
+
+def tenfold_rows(work: str, beside: str, large: Usage, small: Usage) -> list[Row]:
+    """Ten times the input may take 11 times the CPU time."""
+    return [
+        Row(work, beside, "CPU seconds", [large.cpu_seconds], [small.cpu_seconds], 1 / 11),
+        Row(work, beside, "seconds by the clock", [large.clock_seconds], [small.clock_seconds]),
+        Row(work, beside, "peak MB", [large.peak_mb], [small.peak_mb]),
+    ]
 
 
 def side_by_side(contenders: Mapping[str, Callable[[], float]], repeats: int = 5) -> dict[str, list[float]]:

@@ -1,32 +1,21 @@
 """The part of the notes benchmark that runs beside the peers. Prints its rows as JSON."""
 
-import json
-import os
-import sys
-import time
-import uuid
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
+from benchmarks.contests import print_rows, streamed
 from benchmarks.measure import ROOT, Row, cpu_seconds, side_by_side
 from benchmarks.notes import DATA
 from benchmarks.notes_peers import Crf, Peer, Sectionizer
-from core import topics
 from core.events import Note
 from core.notes.evaluation import mark, score
 from core.notes.labelled import LabelledNote
 from core.notes.layouts import flatten
 from core.notes.segmenter import Reading, Segmenter
+from core.notes.step import NotesStep
 from core.notes.training import fit
-from streams.agent import Backend
 from streams.labelled_notes import read_labelled
 from streams.models import ModelFolder
-from streams.sending import Sender
-from streams.settings import load_settings
-from streams.steps import plan_agents
-from streams.worker import Worker
 
 # Training is not what is timed, so the models are kept. Delete the folder to train them again.
 MODELS = ROOT / ".local" / "benchmarks" / "notes"
@@ -39,42 +28,22 @@ def alone(splitter: Splitter, texts: Sequence[str]) -> float:
     return cpu_seconds(lambda: [splitter.segments(text) for text in texts]) / len(texts) * 1e6
 
 
-class Stopwatch:
-    """Wraps the agent's model, to start the clock at the first note and stop the worker at the last."""
-
-    def __init__(self, splitter: Splitter, notes: int, worker: Worker) -> None:
-        self._splitter, self._left, self._worker = splitter, notes, worker
-        self.started = 0.0
+class Counted:
+    def __init__(self, splitter: Splitter, count: Callable[[int], None]) -> None:
+        self._splitter, self._count = splitter, count
 
     def read(self, text: str) -> Reading:
-        self.started = self.started or time.process_time()
-        self._left -= 1
-        if not self._left:
-            self._worker.stop()
+        self._count(1)
         return self._splitter.read(text)
 
 
-def streamed(splitter: Splitter, texts: Sequence[str], models: Path) -> float:
-    """The worker's CPU time, from the first note that it splits until it has committed the last."""
-    settings = load_settings(topic_prefix=f"bench-{uuid.uuid4().hex[:8]}.", partitions=1)
-    plan = plan_agents(models, ["notes"])
-    worker = Worker(settings, plan, Backend())
-    agent = worker.agents[topics.NOTES]
-    notes = [Note(note_id=f"n{at}", patient_id=f"p{at // 3}", text=text) for at, text in enumerate(texts)]
-    try:
-        with Sender(settings) as sender:
-            sender.send_pairs(
-                topics.NOTES, [(n.note_id.encode(), n.model_dump_json().encode()) for n in notes]
-            )
-        stopwatch = Stopwatch(splitter, len(notes), worker)
-        agent.steps(plan.first_models[topics.NOTES]).segmenter = stopwatch
-        worker.serve()
-        return (time.process_time() - stopwatch.started) / len(notes) * 1e6
-    finally:
-        ours = [name for name in agent.cluster.metadata().topics if name.startswith(settings.topic_prefix)]
-        for deletion in agent.cluster.admin.delete_topics(ours).values():
-            deletion.result()
-        agent.store.redis.delete(agent.store.key(topics.NOTES, 0))
+def in_the_stream(splitter: Splitter, texts: Sequence[str]) -> float:
+    def swap_model(step: NotesStep, count: Callable[[int], None]) -> None:
+        step.segmenter = Counted(splitter, count)
+
+    copies = enumerate([*texts] * STREAMED_COPIES)
+    notes = [Note(note_id=f"n{at}", patient_id=f"p{at // 3}", text=text) for at, text in copies]
+    return streamed("notes", MODELS, notes, swap_model)
 
 
 def accuracy(splitter: Splitter, notes: Sequence[LabelledNote]) -> float:
@@ -87,10 +56,8 @@ def contest() -> list[Row]:
     folder = ModelFolder(MODELS)
     if not folder.latest("notes"):
         folder.save(fit(train))
-    ours, sectionizer = (
-        Segmenter(folder.load_latest("notes")),
-        Sectionizer([note for note in train if note.kind == "visit"]),
-    )
+    ours = Segmenter(folder.load_latest("notes"))
+    sectionizer = Sectionizer([note for note in train if note.kind == "visit"])
     forms = {"as written": (train, test), "flat": (list(map(flatten, train)), list(map(flatten, test)))}
     rows = []
     for form, (lessons, notes) in forms.items():
@@ -99,11 +66,8 @@ def contest() -> list[Row]:
         right = {name: accuracy(splitter, notes) for name, splitter in splitters.items()}
         texts = [note.text for note in notes]
         races = {f"Text to segments, {form}": (partial(alone, texts=texts), {"medspacy": 10}, 5)}
-        if form == "as written" and "CHARTSTREAM_BROKERS" in os.environ:
-            through = partial(streamed, texts=texts * STREAMED_COPIES, models=MODELS)
-            races["Notes through Kafka and Redis"] = (through, {}, 3)
-        elif form == "as written":
-            print("Set CHARTSTREAM_BROKERS and CHARTSTREAM_REDIS_URL for the stream's rows", file=sys.stderr)
+        if form == "as written":
+            races["Notes through Kafka and Redis"] = (partial(in_the_stream, texts=texts), {}, 3)
         for work, (cost, goals, repeats) in races.items():
             costs = side_by_side({name: partial(cost, s) for name, s in splitters.items()}, repeats)
             for peer in ("medspacy", "python-crfsuite"):
@@ -113,4 +77,4 @@ def contest() -> list[Row]:
 
 
 if __name__ == "__main__":
-    print(json.dumps([asdict(row) for row in contest()]))
+    print_rows(contest())

@@ -1,9 +1,7 @@
 """Reading labelled notes: JSON Lines with offsets, or TopicSeg's one example a line."""
 
-import gzip
 import itertools
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,8 +11,10 @@ from pydantic import Field, ValidationError
 from core.decoding import describe_invalid
 from core.errors import UserError
 from core.events import MAX_NOTE_CHARACTERS, Contract
+from core.feeds.records import ReadOptions
 from core.notes.labelled import LabelledNote, Passage
 from core.notes.labels import SECTIONS_OF_TOPIC, TOPIC_OF_SECTION, Label
+from streams.feeds.opening import blaming, open_text, suffix_of
 
 TOPICSEG_NAMES = dict(zip("ABCDE", SECTIONS_OF_TOPIC, strict=True))
 _SUFFIXES = (".jsonl", ".ndjson", ".txt", ".tsv")
@@ -102,20 +102,16 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         if path.is_dir():
             named = (file for file in sorted(path.rglob("[!.]*")) if file.is_file())
-            yield from (file for file in named if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES))
+            yield from (file for file in named if suffix_of(file) in _SUFFIXES)
         else:
             yield path
 
 
 def _lines(file: Path, encoding: str) -> Numbered:
-    try:
-        with (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rt", encoding=encoding) as stream:
-            unmarked = (line.removeprefix("\ufeff") for line in stream)
-            yield from ((number, line) for number, line in enumerate(unmarked, 1) if line.strip())
-    except UnicodeError:
-        raise UserError(f"{file} is not {encoding} text: give its --encoding") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise UserError(f"{file} is not a whole gzip file") from None
+    with blaming(file), open_text(file, ReadOptions(encoding=encoding)) as stream:
+        # Files that were joined have a byte-order mark at each seam.
+        unmarked = (line.removeprefix("\ufeff") for line in stream)
+        yield from ((number, line) for number, line in enumerate(unmarked, 1) if line.strip())
 
 
 def _examples(lines: Numbered, file: Path) -> list[tuple[str, str, str]]:

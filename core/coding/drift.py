@@ -29,7 +29,8 @@ def histograms(cases: Sequence[Case], best_probabilities: Sequence[float]) -> di
 def item_counts(cases: Sequence[Case]) -> Counter[str]:
     """Items are counted once for each revision that reads them."""
     counts: Counter[str] = Counter()
-    for (source, unknown), count in Counter(fact[1::2] for case in cases for fact in case.facts[1:]).items():
+    kinds = Counter((fact.source, fact.unknown) for case in cases for fact in case.facts[1:])
+    for (source, unknown), count in kinds.items():
         counts[_COUNT_NAMES[source]] += count
         counts[f"unknown_{_COUNT_NAMES[source]}"] += count * unknown
     for case in cases:

@@ -8,7 +8,8 @@ from typing import Any
 import orjson
 
 from core.coding.lab_values import number
-from core.events import Visit, VisitItem
+from core.errors import UserError
+from core.events import Visit, VisitItem, routing_key
 from core.icd.codes import normalise
 
 FORMAT = b"\x01"
@@ -38,14 +39,14 @@ class VisitRecord:
 
     @classmethod
     def of(cls, visit: Visit) -> "VisitRecord":
-        record = cls(f"{visit.setting}:{visit.txn}")
+        record = cls(routing_key(visit))
         record.add(visit)
         return record
 
     @classmethod
     def unpack(cls, value: bytes) -> "VisitRecord":
         if value[:1] != FORMAT:
-            raise ValueError("unknown format of a stored visit")
+            raise UserError("a visit's state was written by a newer release: upgrade Chartstream")
         return cls(*orjson.loads(value[1:]))
 
     def pack(self) -> bytes:

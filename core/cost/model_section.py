@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from core.cost.estimators import Boosted, Estimator, Network
+from core.cost.evidence import MONEY
 from core.cost.terms import EVERYONE, STEP
 from core.report import Bar, BarChart, Block, Section, Table, Text
 
@@ -19,7 +20,7 @@ def model_section(
     note = (
         "The mean change in a forecast when this input is swapped for another patient's. It is not a cause."
     )
-    blocks: list[Block] = [Text(described), BarChart("What moves a forecast", bars, "${:,.0f}", note)]
+    blocks: list[Block] = [Text(described), BarChart("What moves a forecast", bars, MONEY, note)]
     if left_out:
         blocks.append(Table("Columns that are not inputs", ["Column", "Why"], list(left_out.items())))
     return Section("The model", blocks)

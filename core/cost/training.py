@@ -1,12 +1,14 @@
 """Trains a cost model, and measures it by cross-validation or on other data."""
 
 import hashlib
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from core.claims.histories import Population
@@ -108,7 +110,9 @@ def _train(
         return gaps, estimator
 
     plan.progress(f"Fitting {len(rows):,} examples with {rows.shape[1]} inputs")
-    with threadpool_limits(1), ThreadPoolExecutor(plan.workers) as pool:
+    # A Lasso that only selects need not converge. The filter is the whole process's, so no thread may set it.
+    quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+    with quiet, threadpool_limits(1), ThreadPoolExecutor(plan.workers) as pool:
         *fits, final = pool.map(fit, range(plan.folds + 1))
 
     parts = [fold == number for number in range(plan.folds)]

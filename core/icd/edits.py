@@ -14,7 +14,8 @@ _FIRST_EDITION = 20151001
 _LAST_WITH_SEX_EDITS = 20240401
 # Releases come each 1 October and 1 April, and once, for COVID-19, on 1 January.
 _EXTRA_EDITION = 20210101
-_MALE, _FEMALE, _UNKNOWN = 0, 1, 2
+SEX_NUMBERS = {"M": 0, "F": 1, None: 2}
+"""As the editor and the grouper take them."""
 
 
 class Limits(NamedTuple):
@@ -34,12 +35,12 @@ def _editor() -> Any:
     return editor
 
 
-def _edit(code: str, edition: Edition, sex: int = _UNKNOWN, age: int = 30) -> Any:
-    patient = {"discharge_date": edition, "age": age, "sex": sex, "discharge_status": 1}
+def _edit(code: str, edition: Edition, sex: str | None = None, age: int = 30) -> Any:
+    patient = {"discharge_date": edition, "age": age, "sex": SEX_NUMBERS[sex], "discharge_status": 1}
     return _editor().edit({**patient, "pdx": {"code": "R69"}, "sdx": [{"code": code}], "procedures": []})
 
 
-def _fires(name: str, code: str, edition: Edition, sex: int = _UNKNOWN, age: int = 30) -> bool:
+def _fires(name: str, code: str, edition: Edition, sex: str | None = None, age: int = 30) -> bool:
     return any(edit["name"] == name for edit in _edit(code, edition, sex, age)["edits"])
 
 
@@ -71,9 +72,9 @@ def sex_of(code: str) -> str | None:
     """`F`, `M`, an empty text if the code suits both, or None if no release with sex edits had it."""
     for edition in (_LAST_WITH_SEX_EDITS, _FIRST_EDITION):
         if is_billable(code, edition):
-            if _fires("SEX_CONFLICT", code, edition, _MALE):
+            if _fires("SEX_CONFLICT", code, edition, "M"):
                 return "F"
-            return "M" if _fires("SEX_CONFLICT", code, edition, _FEMALE) else ""
+            return "M" if _fires("SEX_CONFLICT", code, edition, "F") else ""
     return None
 
 

@@ -41,24 +41,24 @@ class Rules:
         fault = self.fault(code)
         if fault and fault[0] == "unknown":
             return fault
-        limits = self.limits(code)
-        if sex and limits.sex and sex != limits.sex:
-            return "sex", f"only for {'female' if limits.sex == 'F' else 'male'} patients"
-        if age is not None and not limits.youngest <= int(age) <= limits.oldest:
-            span = "and over" if limits.oldest == edits.OLDEST_AGE else f"to {limits.oldest}"
-            return "age", f"only for ages {limits.youngest} {span}"
-        if fault:
-            return fault
+        if found := self._unsuited(code, sex, age) or fault:
+            return found
         for other in others:
             if self._rules_out(code, other) or self._rules_out(other, code):
                 return "excludes1", f"Excludes1 with {other}: code both only if the conditions are unrelated"
         return None
 
     def suits(self, code: str, sex: str | None, age: float | None) -> bool:
+        return self._unsuited(code, sex, age) is None
+
+    def _unsuited(self, code: str, sex: str | None, age: float | None) -> Breach | None:
         limits = self.limits(code)
         if sex and limits.sex and sex != limits.sex:
-            return False
-        return age is None or limits.youngest <= int(age) <= limits.oldest
+            return "sex", f"only for {'female' if limits.sex == 'F' else 'male'} patients"
+        if age is not None and not limits.youngest <= int(age) <= limits.oldest:
+            span = "and over" if limits.oldest == edits.OLDEST_AGE else f"to {limits.oldest}"
+            return "age", f"only for ages {limits.youngest} {span}"
+        return None
 
     def current(self, code: str) -> str | None:
         """The code that stands for this one here and now, or None if there is none.

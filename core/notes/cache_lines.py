@@ -1,6 +1,7 @@
 """A model's tables outgrow the processor's nearest caches, so most of scoring is waiting for memory."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -23,10 +24,7 @@ def aligned(array: NDArray[Any]) -> NDArray[Any]:
     return copy
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(typing_context: Any, table: Any, row: Any) -> Any:
-    """In a kernel: start to load `table[row, 0]`, and do not wait. A row outside the table is harmless."""
-
+def _prefetch(typing_context: Any, table: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array = context.make_array(table)(context, builder, arguments[0])
         cell = cgutils.get_item_pointer(context, builder, table, array, [arguments[1], cgutils.intp_t(0)])
@@ -36,3 +34,7 @@ def prefetch(typing_context: Any, table: Any, row: Any) -> Any:
         builder.call(function, [builder.bitcast(cell, cgutils.voidptr_t), *hints])
 
     return types.void(table, types.intp), generate
+
+
+prefetch = cast(Callable[[NDArray[Any], int], None], intrinsic(_prefetch))
+"""In a kernel: start to load `table[row, 0]`, and do not wait. A row outside the table is harmless."""

@@ -98,14 +98,12 @@ def _key_figures(score: Score) -> list[Figure]:
     return [Figure(f"{key}_{m}", f"{_MEASURES[m]}: {_name(score).lower()}", score[m]) for m in measures]
 
 
-def score_lines(scores: Sequence[Score]) -> list[str]:
+def score_cells(scores: Sequence[Score]) -> list[list[str]]:
     """The table by source, for a terminal."""
     table = _score_table(scores)
     columns = [column if isinstance(column, Column) else Column(column) for column in table.columns]
-    cells = [[column.label for column in columns]]
-    cells += [[shown(cell, c.format) for cell, c in zip(row, columns, strict=True)] for row in table.rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    rows = [[shown(cell, c.format) for cell, c in zip(row, columns, strict=True)] for row in table.rows]
+    return [[column.label for column in columns], *rows]
 
 
 def _score_table(scores: Sequence[Score]) -> Table:

@@ -15,7 +15,7 @@ from streams.reports import report_option, write_report
 @click.command()
 @paths_argument
 @models_option
-@click.option("--model", "version", metavar="VERSION", help="The model to measure.  [default: the newest]")
+@click.option("--version", show_default="the newest", help="The model to measure.")
 @click.option("--label", metavar="COLUMN", help="The column of costs in a table.  [default: as in training]")
 # Accepted so that the options of `train` can be repeated; a model reads only its own inputs.
 @click.option("--ignore", multiple=True, hidden=True, expose_value=False)

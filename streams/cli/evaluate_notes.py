@@ -9,6 +9,7 @@ from streams.cli.labelled_options import from_sources, names_option, sources_opt
 from streams.cli.options import models_option, paths_argument
 from streams.cli.read_options import encoding_option
 from streams.models import ModelFolder
+from streams.ops.display import table
 from streams.reports import report_option, write_report
 
 
@@ -34,7 +35,7 @@ def command(
     Notes that the model trained on are left out, unless there are no others.
     """
     from core.notes.evaluation import evaluate
-    from core.notes.report import notes_report, score_lines
+    from core.notes.report import notes_report, score_cells
     from core.notes.segmenter import Segmenter
     from core.notes.validation import unseen
     from streams.labelled_notes import read_labelled
@@ -61,6 +62,6 @@ def command(
             f"The model lacks {len(foreign)} of the notes' topics; their sentences count as wrong."
         )
     figures = evaluate(segmenter, fresh or notes)
-    click.echo("\n".join(score_lines(figures["scores"])) + "\n")
+    click.echo(table(score_cells(figures["scores"]), left=2) + "\n")
     report = notes_report(model, figures, measured_on, warnings)
     write_report(report, model.version, "evaluate", models, report_path)

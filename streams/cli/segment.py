@@ -1,7 +1,7 @@
 """`chartstream segment`."""
 
+import io
 import itertools
-import re
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,11 +11,9 @@ import orjson
 from core.errors import UserError
 from streams.cli.options import models_option
 from streams.cli.read_options import encoding_option
+from streams.ops.display import one_line
 
 _COLOURS = ("cyan", "blue", "yellow", "green", "magenta", "red")
-# What a terminal would obey: control characters, and the marks that reorder text.
-_NOT_TEXT = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_MOST_BYTES_A_CHARACTER = 4
 
 
 @click.command("segment")
@@ -45,21 +43,19 @@ def command(file: BinaryIO, models: Path, encoding: str, as_json: bool, colour: 
         name = " / ".join(dict.fromkeys((segment.topic, segment.section)))
         shade = colours[segment.topic]
         click.secho(f"[{name}, {segment.confidence:.0%}]", fg=shade, bold=True, color=colour)
-        click.secho(_NOT_TEXT.sub("\ufffd", "\n".join(passage.splitlines())) + "\n", fg=shade, color=colour)
+        lines = (one_line(line.expandtabs().encode()) for line in passage.splitlines())
+        click.secho("\n".join(lines) + "\n", fg=shade, color=colour)
 
 
 def _read_note(file: BinaryIO, encoding: str) -> str:
     from core.events import MAX_NOTE_CHARACTERS
 
-    too_long = UserError(f"the note is past the limit ({MAX_NOTE_CHARACTERS:,} characters)")
-    most_bytes = _MOST_BYTES_A_CHARACTER * (MAX_NOTE_CHARACTERS + 1)
-    content = file.read(most_bytes + 1)
-    if len(content) > most_bytes:
-        raise too_long
     try:
-        text = content.decode(encoding).removeprefix("\ufeff")
+        # Line ends are kept, so that offsets point into the file's own text.
+        stream = io.TextIOWrapper(file, encoding, newline="")
+        text = stream.read(MAX_NOTE_CHARACTERS + 2).removeprefix("\ufeff")
     except UnicodeError:
         raise UserError(f"the note is not {encoding} text: give its --encoding") from None
     if len(text) > MAX_NOTE_CHARACTERS:
-        raise too_long
+        raise UserError(f"the note is past the limit ({MAX_NOTE_CHARACTERS:,} characters)")
     return text

@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core import topics
+from core.coding.open_visits import state_key
 from core.coding.outputs import Suggestions
 from core.coding.simulation import in_parts, simulate_visits
 from core.erasure import ERASED
+from core.errors import UserError
 from core.events import Forget, Visit
 from tests.harness import NEW_YEAR_2027_MS, PSEUDONYMS, Partition
 
@@ -213,6 +215,14 @@ def test_a_part_that_overfills_a_visit_is_refused_and_changes_nothing(step):
     before = dict(partition.stored)
     assert list(partition.feed([second]).refused) == [2]
     assert partition.stored == before
+
+
+def test_a_newer_releases_state_stops_the_worker_and_is_not_blamed_on_the_event(step):
+    partition = Partition(step).feed([visit(**WOMAN)])
+    key = state_key(PSEUDONYMS, "opd:1")
+    partition.stored[key] = b"\x02" + partition.stored[key][1:]
+    with pytest.raises(UserError, match="upgrade"):
+        partition.feed([visit(drugs=[METFORMIN])])
 
 
 def test_unknown_items_and_scores_are_counted_for_drift(step):

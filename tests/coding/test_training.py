@@ -31,9 +31,9 @@ def records(visits):
 
 
 def measured(model, visits=LATER):
-    return measure_later(Coder(CodingModel.from_files(model)), records(visits), None, lambda _: None)[
-        0
-    ].figures()
+    coder = Coder(CodingModel.from_files(model))
+    measurement, _ = measure_later(coder, records(visits), None, lambda _: None)
+    return measurement.figures()
 
 
 def served(model, visits, batch_size=1_000):
@@ -132,6 +132,17 @@ def test_evaluation_leaves_out_the_training_period_and_says_so(model):
     measurement, warnings = measure_later(coder, records(old + LATER[:15]), None, lambda _: None)
     assert (measurement.visits, warnings[0].split()[0]) == (15, "10")
     assert "flatter" in measure_later(coder, records(old), None, lambda _: None)[1][0]
+
+
+def test_visits_that_state_only_a_year_are_split_by_it(model):
+    yearly = [
+        visit.model_copy(update={"date": None, "registration": {**visit.registration, "year": year}})
+        for visit, year in zip(LATER, [2025, 2025, 2027], strict=False)
+    ]
+    measurement, _ = measure_later(
+        Coder(CodingModel.from_files(model)), records(yearly), None, lambda _: None
+    )
+    assert measurement.visits == 1
 
 
 def test_titles_and_snomed_terms_bring_codes_that_training_never_had():

@@ -35,7 +35,7 @@ def benefit_report(review: Review, costs: Costs, payment: str, error_rate: float
     before, prompts = review.before * scale, review.prompts * scale
     raised, lowered = review.raised * scale, review.lowered * scale
     cost = prompts * costs.minutes_a_prompt / 60 * costs.coder_an_hour + costs.service_a_year
-    net = raised - lowered - cost[:, None]
+    after, net = before + raised - lowered, raised - lowered - cost[:, None]
     usual = ACCEPTANCE_RATES.index(HEADLINE_RATE)
     best = int(np.argmax(net[:, usual]))
     pays = net[best, usual] > 0
@@ -51,7 +51,7 @@ def benefit_report(review: Review, costs: Costs, payment: str, error_rate: float
     )
     figures = [
         Figure("before", "Payment before", before, _MONEY),
-        Figure("after", "Payment after", before + raised[best, usual] - lowered[best, usual], _MONEY),
+        Figure("after", "Payment after", after[best, usual], _MONEY),
         Figure("lowered", "Lost to corrections", lowered[best, usual], _MONEY),
         Figure("cost", "Review and service", cost[best], _MONEY),
         Figure("net", "Net gain", net[best, usual], _MONEY),
@@ -60,24 +60,14 @@ def benefit_report(review: Review, costs: Costs, payment: str, error_rate: float
     lines = [Line(f"{rate:.0%} accepted", THRESHOLDS, net[:, n]) for n, rate in enumerate(ACCEPTANCE_RATES)]
     lines.append(Line("Break even", (THRESHOLDS[0], THRESHOLDS[-1]), (0, 0), style="reference"))
     chart = LineChart("Net gain in a year", "Least probability reviewed", "Net gain", lines, "{:.0%}", _MONEY)
-    amounts = ("Prompts", "Before", "Raised", "Lowered", "After", "Cost", "Net")
+    amounts = ("Prompts", "Raised", "Lowered", "After", "Cost", "Net")
     columns = [
         Column("Accepted", "{:.0%}"),
         Column("Threshold", "{:.0%}"),
         *(Column(name, _MONEY) for name in amounts),
     ]
     rows = [
-        [
-            rate,
-            least,
-            prompts[t],
-            before,
-            raised[t, a],
-            lowered[t, a],
-            before + raised[t, a] - lowered[t, a],
-            cost[t],
-            net[t, a],
-        ]
+        [rate, least, prompts[t], raised[t, a], lowered[t, a], after[t, a], cost[t], net[t, a]]
         for a, rate in enumerate(ACCEPTANCE_RATES)
         for t, least in enumerate(THRESHOLDS)
     ]
@@ -90,9 +80,9 @@ def benefit_report(review: Review, costs: Costs, payment: str, error_rate: float
     about = {
         "Visits": f"{review.visits:,}, {scaling}",
         "Payment": payment,
-        "Review": f"{costs.minutes_a_prompt:g} minutes a prompt, at {costs.coder_an_hour:,.2f} an hour",
+        "Review": f"{costs.minutes_a_prompt:g} min a prompt, at {costs.coder_an_hour:,.2f} an hour",
         "Service": f"{costs.service_a_year:,.0f} a year",
     }
     table = Table("By acceptance and threshold", columns, rows, highlight=[usual * len(THRESHOLDS) + best])
-    sections = [Section("One year", [method, chart, table])]
+    sections = [Section("One year", [method, chart]), Section("Every setting", [table])]
     return Report("Cost and benefit of coding suggestions", verdict, figures, sections, about, simulated)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from core.coding.coder import Coder
 from core.coding.evaluation.measure import MOST_TRIAL_VISITS, Measurement
-from core.coding.examples import chunks
+from core.coding.examples import chunks, day_of
 from core.coding.visit_record import VisitRecord
 from core.errors import UserError
 
@@ -23,7 +23,7 @@ def measure_later(
     start = first_day.toordinal() if first_day else last_learnt + 1
     later, earlier, left_out, overlapping, undated = Measurement(), Measurement(), 0, 0, 0
     for chunk in chunks((visit for visit in visits if visit.recorded()), _CHUNK):
-        days = [visit.date.toordinal() if visit.date else None for visit in chunk]
+        days = [day_of(visit) or None for visit in chunk]
         wanted = [first_day is None if day is None else day >= start for day in days]
         later.add(coder, (visit for visit, keep in zip(chunk, wanted, strict=True) if keep))
         left_out += wanted.count(False)
@@ -41,8 +41,9 @@ def measure_later(
         return earlier, [
             f"No visit is later than the training visits, so earlier ones were used. {flattering}"
         ]
+    or_undated = ", or with no date," if first_day else ""
     warnings = {
-        f"{left_out:,} visits from before {dt.date.fromordinal(start)} were left out.": left_out,
+        f"{left_out:,} visits from before {dt.date.fromordinal(start)}{or_undated} were left out.": left_out,
         f"{overlapping:,} visits lie within the training period. {flattering}": overlapping,
         f"{undated:,} visits have no date, so they could not be split by time. {flattering}": undated,
     }

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Protocol
 
 from core.icd.catalogue import Catalogue, lineage
 from core.icd.codes import normalise
+from core.icd.edits import SEX_NUMBERS
 from core.icd.rules import Rules
 
 # The grouper and the codes of the year of the weights.
 _GROUPER_VERSION, _GROUPER_EDITION = 431, 20260401
 _HOME, _USUAL_AGE = 1, 65
-_SEXES = {"M": 0, "F": 1, None: 2}
 
 
 class Stay(NamedTuple):
@@ -85,7 +85,7 @@ class DrgPayment:
         # A code that has since been split is grouped as its successor.
         principal, *others = ({"code": self._current(code) or code[:7], "poa": "Y"} for code in stay.codes)
         age = _USUAL_AGE if stay.age is None else min(int(stay.age), 124)
-        patient = {"age": age, "sex": _SEXES[stay.sex], "discharge_status": _HOME}
+        patient = {"age": age, "sex": SEX_NUMBERS[stay.sex], "discharge_status": _HOME}
         grouped = self._grouper.group(
             {"version": _GROUPER_VERSION, **patient, "pdx": principal, "sdx": others, "procedures": []}
         )

@@ -4,9 +4,9 @@ Pamungkas, Sihotang, Pande and Ibrahim, "Predict Personal Medical Cost With Back
 Neural Network". Here the output starts at the mean, and training goes on until it stops helping.
 """
 
-import warnings
-
 import numpy as np
+from sklearn.linear_model import LassoCV
+from sklearn.model_selection import KFold
 
 from core.cost.estimators import Network, sigmoid
 from core.cost.fitting.boosted import CAP_QUANTILE
@@ -37,13 +37,7 @@ def fit_network(rows: Floats, costs: Floats) -> Network:
 
 def _select(scaled: Floats, target: Floats) -> Positions:
     """The columns that a cross-validated Lasso keeps; if it keeps none, all of them."""
-    # scikit-learn takes a second to import, and the default model does without it.
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LassoCV
-    from sklearn.model_selection import KFold
-
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        lasso = LassoCV(alphas=30, cv=KFold(5, shuffle=True, random_state=0)).fit(scaled, target)
+    lasso = LassoCV(alphas=30, cv=KFold(5, shuffle=True, random_state=0)).fit(scaled, target)
     kept = np.flatnonzero(np.abs(lasso.coef_) > 1e-9)
     return kept if len(kept) else np.arange(scaled.shape[1])
 
