@@ -50,6 +50,7 @@ def read_code_list(path: Path, reading: ReadOptions, system: str) -> Catalogue:
         listed = [
             ListedCode(code, title or "", _limits(sex, youngest, oldest), billable)
             for code, title, sex, youngest, oldest, billable in rows
+            if code
         ]
     return own_catalogue(listed, system)
 
@@ -73,7 +74,7 @@ def read_tariff(path: Path, reading: ReadOptions) -> Tariff:
         )
         prices: dict[tuple[str, str | None], Price] = {}
         for row, code, amount, group, setting in rows:
-            if amount is None or _RANGE.search(code):
+            if code is None or amount is None or _RANGE.search(code):
                 raise UserError(f"row {row}: needs an amount, and one code or heading, not a range")
             price = Price(normalise(code), amount, group and group.casefold(), setting)
             if prices.setdefault((price.code, setting), price) != price:
@@ -88,9 +89,10 @@ def _column(table: pl.DataFrame, names: Sequence[str]) -> str:
 
 
 def _coded_rows(table: pl.DataFrame) -> pl.DataFrame:
-    """Every code has a digit, so this leaves out totals, footnotes and the titles of chapters."""
-    rows = table.filter(pl.col(_column(table, _CODE_COLUMNS)).str.contains(r"\d"))
-    if rows.is_empty():
+    """Every code has a digit, so this leaves out totals, footnotes and chapters' titles. Blank ones stay."""
+    code = _column(table, _CODE_COLUMNS)
+    rows = table.filter(pl.col(code).str.contains(r"\d").fill_null(True))
+    if not rows[code].count():
         raise UserError("no row has a code")
     return rows
 

@@ -79,6 +79,7 @@ def test_a_tariff(table):
     [
         ("", "no row has a code"),
         ("E11,\n", "row 2: needs an amount"),
+        ("E11,5\n,6\n", "row 3: needs an amount, and one code"),
         ("E10-E14,5\n", "not a range"),
         ("E11.9,5\ne119,6\n", "row 3: an earlier row"),
         ("E11,1.250\n", "--decimal-mark"),

@@ -1,5 +1,7 @@
 import json
 import re
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -7,7 +9,7 @@ from click.testing import CliRunner
 from core.events import MAX_NOTE_CHARACTERS, Note
 from core.notes.outputs import NoteSegments
 from core.notes.step import NotesStep
-from core.notes.validation import hold_out
+from core.notes.validation import hold_out, train
 from streams.cli.main import cli
 from streams.labelled_notes import read_labelled
 from streams.models import ModelFolder
@@ -58,6 +60,14 @@ def test_copies_of_a_note_stay_on_one_side_of_the_split(examples_file):
     rest, held = hold_out(read_labelled([examples_file, examples_file]))
     assert held
     assert {note.text for note in rest}.isdisjoint(note.text for note in held)
+
+
+def test_a_second_process_does_not_change_the_model(examples_file):
+    notes = read_labelled([examples_file])
+    with ProcessPoolExecutor(1, get_context("spawn")) as elsewhere:
+        shared = train(notes, elsewhere=elsewhere)
+    assert shared.card["held_out"]
+    assert shared.version == train(notes).version
 
 
 def test_evaluating_on_other_labels_is_refused(examples_file, tmp_path):
