@@ -2,14 +2,19 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from core.erasure import Pseudonyms
-from core.feeds.records import ReadOptions
+from core.feeds.records import ReadOptions, RefusedError
 
 # Medicare's old numbers, and some plans', are a social security number and a short suffix.
 _HOLDS_SSN = re.compile(r"\d{3}[- ]?\d\d[- ]?\d{4}(?:-?[A-Z][A-Z0-9]?|-?\d\d)?")
 _DASHED_SSN = re.compile(r"(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])")
 _NOT_A_LETTER = re.compile(r"[\W_]+")
+_NO_KEY = (
+    "an id may hold a social security number, which needs a secret to hide it: "
+    "set CHARTSTREAM_ID_KEY, the same wherever you send from"
+)
 
 
 def may_be_ssn(number: str) -> bool:
@@ -31,7 +36,7 @@ class Identities:
     """An id depends on its own record and the options alone, so it is the same in any file or run."""
 
     def __init__(self, options: ReadOptions) -> None:
-        self._hash = Pseudonyms(options.id_key.encode())
+        self._key, self._local_key = options.id_key, options.local_key
         self._own = {issuer.upper() for issuer in options.own_issuers}
 
     def is_own(self, issuer: str) -> bool:
@@ -42,7 +47,20 @@ class Identities:
 
     def hidden(self, *details: str) -> str:
         """A keyed hash that stands for personal details."""
-        return self._hash("\x1f".join(details))[:8].hex()
+        return _digest(self._key, "\x1f".join(details))
 
-    def hidden_number(self, number: str) -> str:
-        return self.hidden(plain_name(number))
+    def hidden_ssn(self, number: str) -> str:
+        """Raises RefusedError if there is no secret: all billion numbers can be tried in minutes."""
+        key = self._key or (self._local_key and self._local_key())
+        if not key:
+            raise RefusedError(_NO_KEY)
+        return _digest(key, plain_name(number))
+
+
+def _digest(key: str, text: str) -> str:
+    return _pseudonyms(key)(text)[:8].hex()
+
+
+@lru_cache(maxsize=2)
+def _pseudonyms(key: str) -> Pseudonyms:
+    return Pseudonyms(key.encode())

@@ -6,7 +6,7 @@ text, so each is a fixed phrase: it may name a field or an option, never a value
 """
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -41,6 +41,8 @@ class ReadOptions:
     id_map: Mapping[str, str] = field(default_factory=dict, repr=False)
     id_key: str = field(default="", repr=False)
     """The secret of ids that are derived from personal details."""
+    local_key: Callable[[], str] | None = None
+    """Gives a secret for social security numbers where there is no `id_key`, if no other sender matters."""
     own_issuers: tuple[str, ...] = ()
     """Payers and assigning authorities whose patient ids are written bare, as in the user's tables."""
     last_service_date: dt.date | None = None
@@ -80,6 +82,10 @@ class Remark(NamedTuple):
 
 
 Record = Accepted | Skipped | Refused | Remark
+
+
+class RefusedError(Exception):
+    """Refuses the record at hand. Its text is the reason."""
 
 
 def accept(position: str, model: type[FeedEvent], /, **fields: Any) -> Accepted | Refused:

@@ -73,7 +73,7 @@ def command(
 
         def send(sources: Sequence[Path | Source]) -> Totals:
             totals = Totals(refusals.write)
-            publish(read_messages(sources, reading, totals))
+            publish(read_messages(sources, reading, totals, shared=not dry_run))
             _report(totals, refusals)
             return totals
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,12 +20,17 @@ from core.log.isolation import MAX_MESSAGE_BYTES
 from streams.feeds.attribute_table import read_attribute_table
 from streams.feeds.documents import Documents
 from streams.feeds.finding import WHOLE_FILE, Source, identify, list_sources, passed_over
+from streams.feeds.local_key import load_local_key
 from streams.feeds.opening import FileError, blaming, open_bytes, printable
 from streams.feeds.tables import KINDS, read_tables
 from streams.feeds.text_files import note_id_of, read_event_file, read_note_file
 from streams.feeds.visit_tables import read_visit_tables, visit_table_files
 
 _EXCERPT_BYTES = 500
+_LOCAL_KEY_USED = (
+    "this user's own key hides ids that may hold social security numbers; "
+    "publishing them needs CHARTSTREAM_ID_KEY"
+)
 
 
 class Sound(NamedTuple):
@@ -44,16 +50,30 @@ Item = Sound | Batch | Invalid
 
 
 class Dispatch:
-    """One reading of some paths. If `strict`, a file that cannot be read raises; else it is refused."""
+    """One reading of some paths. If `strict`, a file that cannot be read raises; else it is refused.
+
+    If `shared`, the events will meet other senders', so no id may depend on this user's own key.
+    """
 
     def __init__(
-        self, options: ReadOptions, totals: Totals, *, strict: bool, prefer_claims: bool = False
+        self,
+        options: ReadOptions,
+        totals: Totals,
+        *,
+        strict: bool,
+        shared: bool = False,
+        prefer_claims: bool = False,
     ) -> None:
         # A day's grace, for time zones.
         self._last_day = options.last_service_date or dt.datetime.now(dt.UTC).date() + dt.timedelta(1)
-        self._options = replace(options, last_service_date=self._last_day)
+        local_key = None if shared else cache(self._load_local_key)
+        self._options = replace(options, last_service_date=self._last_day, local_key=local_key)
         self._totals, self._strict, self._prefer_claims = totals, strict, prefer_claims
         self._rewrites = bool(options.id_map) or options.backfill
+
+    def _load_local_key(self) -> str:
+        self._totals.remarks[_LOCAL_KEY_USED] = 1
+        return load_local_key()
 
     def read(self, paths: Sequence[Path | Source]) -> Iterator[Item]:
         """Tables first, members before claims; then the other files, as listed."""

@@ -52,16 +52,22 @@ class ClaimFrames(NamedTuple):
 
 
 def read_messages(
-    paths: Sequence[Path | Source], options: ReadOptions, totals: Totals, *, pass_invalid: bool = False
+    paths: Sequence[Path | Source],
+    options: ReadOptions,
+    totals: Totals,
+    *,
+    pass_invalid: bool = False,
+    shared: bool = False,
 ) -> Iterator[Messages]:
     """Chunks to publish in the order given. A file that cannot be read is refused, and the rest go on.
 
     With `pass_invalid`, a refused line of JSON is also yielded, with no key, for its dead letter.
+    Pass `shared` if the messages go where other senders' do: see `Dispatch`.
     """
     topic, size = topics.CLAIMS, 0
     keys: list[bytes | None] = []
     values: list[bytes] = []
-    for item in Dispatch(options, totals, strict=False).read(paths):
+    for item in Dispatch(options, totals, strict=False, shared=shared).read(paths):
         if isinstance(item, Sound):
             wanted, key = topics.INPUT_OF_EVENT[item.event.type], routing_key(item.event).encode()
             value = item.message or serialise(item.event)

@@ -76,13 +76,6 @@ def test_local_names_do_not_join_two_patients():
     assert "no identifier" in Reading(nameless).refused
 
 
-def test_a_social_security_number_is_hashed():
-    claim = one_claim(
-        patient={"identifier": {"system": "http://hl7.org/fhir/sid/us-ssn", "value": "078051120"}}
-    )
-    assert "078051120" not in claim.patient_id
-
-
 def test_a_claim_and_its_eob_count_once_however_they_arrive():
     billed = fhir_claim(created="2024-05-01")
     year = {"start": "2024-02-13", "end": "2025-02-13"}

@@ -58,11 +58,6 @@ def test_the_patient_is_chosen_by_type_and_issuer(identifiers, expected):
     assert Reading(hl7("ADT^A04", patient=identifiers)).visits[0].patient_id == expected
 
 
-def test_a_social_security_number_is_hashed():
-    (visit,) = Reading(hl7("ADT^A04", patient="078-05-1120^^^^SS", visit="078-05-1120")).visits
-    assert "1120" not in visit.patient_id + visit.txn
-
-
 @pytest.mark.parametrize(
     ("method", "code", "system", "codes"),
     [

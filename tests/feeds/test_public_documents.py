@@ -14,7 +14,10 @@ def samples(shared_data):
     def of(kind):
         names = [name for name in answers if name.startswith(kind)]
         assert names
-        return [(name, Reading((shared_data / "feeds" / name).read_bytes()), answers[name]) for name in names]
+        return [
+            (name, Reading((shared_data / "feeds" / name).read_bytes(), id_key="key"), answers[name])
+            for name in names
+        ]
 
     return of
 

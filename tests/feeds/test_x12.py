@@ -53,7 +53,9 @@ def test_no_name_or_social_security_number_is_in_an_id(options):
     person = subscriber("078051120A")
     person.insert(4, "REF*SY*078051120")
     file = x12(person, dependant("OKAFOR*ADE"), claim_loop("OKAFOR01"), claim_loop("078051120-2"))
-    ids = " ".join(claim.patient_id + claim.claim_id for claim in Reading(file, **options).claims)
+    ids = " ".join(
+        claim.patient_id + claim.claim_id for claim in Reading(file, id_key="one", **options).claims
+    )
     assert not any(secret in ids for secret in ("078051120", "OKAFOR", "ADE", "20150302"))
     assert Reading(file, id_key="other", **options).claims[0].patient_id not in ids
 

@@ -7,7 +7,7 @@ from core import events
 from core.feeds.care_settings import setting_of_bill, setting_of_place
 from core.feeds.fhir import amounts
 from core.feeds.fhir.members import SEXES
-from core.feeds.fhir.references import References, RefusedError, is_settled, own_id
+from core.feeds.fhir.references import References, is_settled, own_id
 from core.feeds.fhir.resources import (
     Claim,
     Concept,
@@ -19,7 +19,7 @@ from core.feeds.fhir.resources import (
 )
 from core.feeds.fhir.shelf import Place, Shelf, last_id
 from core.feeds.recent import Recent
-from core.feeds.records import Accepted, ReadOptions, Record, Remark, Skipped, accept
+from core.feeds.records import Accepted, ReadOptions, Record, RefusedError, Remark, Skipped, accept
 from core.feeds.stamps import FINAL_VERSION, SECOND_BITS, day_written, seconds
 from core.feeds.stated_codes import Label, settle_codes
 

@@ -10,10 +10,10 @@ from operator import itemgetter
 import msgspec
 
 from core.events import Member
-from core.feeds.fhir.references import References, RefusedError
+from core.feeds.fhir.references import References
 from core.feeds.fhir.resources import Coverage, Patient
 from core.feeds.fhir.shelf import Place, Shelf
-from core.feeds.records import Record, Remark, Skipped, accept
+from core.feeds.records import Record, RefusedError, Remark, Skipped, accept
 from core.feeds.stamps import day_written, seconds
 
 SEXES = {"female": "F", "male": "M", "other": "U", "unknown": "U"}

@@ -9,7 +9,7 @@ import msgspec
 from core.feeds.fhir import claims, notes
 from core.feeds.fhir.framing import TOO_DEEP, split_json
 from core.feeds.fhir.members import Members
-from core.feeds.fhir.references import References, RefusedError
+from core.feeds.fhir.references import References
 from core.feeds.fhir.resources import (
     Binary,
     Bundle,
@@ -23,7 +23,7 @@ from core.feeds.fhir.resources import (
     decode_resource,
 )
 from core.feeds.fhir.shelf import Place, Shelf
-from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped
+from core.feeds.records import ReadOptions, Record, Refused, RefusedError, Remark, Skipped
 
 MAX_BUNDLE_DEPTH = 8
 

@@ -14,15 +14,11 @@ from core.feeds.fhir.resources import (
 )
 from core.feeds.fhir.shelf import Place, Shelf, last_id
 from core.feeds.identity import Identities, is_written_as_ssn, may_be_ssn, plain_name
-from core.feeds.records import ReadOptions
+from core.feeds.records import ReadOptions, RefusedError
 
 Kind = TypeVar("Kind", bound=Resource)
 
 _SSN_SYSTEMS = ("us-ssn", "2.16.840.1.113883.4.1", "hicn")
-
-
-class RefusedError(Exception):
-    """Its text is the reason, a fixed phrase."""
 
 
 def is_settled(reference: Reference) -> bool:
@@ -82,12 +78,12 @@ class References:
         return self.safe(patient.id or last_id(place.url))
 
     def safe(self, number: str) -> str:
-        return self.ids.hidden_number(number) if is_written_as_ssn(number) else number
+        return self.ids.hidden_ssn(number) if is_written_as_ssn(number) else number
 
     def _identified(self, identifier: Identifier) -> str:
         number = identifier.value.strip()
         if _is_ssn(identifier):
-            return f"ssn:{self.ids.hidden_number(number)}"
+            return f"ssn:{self.ids.hidden_ssn(number)}"
         return self.ids.issued(identifier.system, number)
 
     def _contained_id(self, patient: Patient, owner: Read) -> str:
@@ -101,7 +97,7 @@ class References:
                 continue
             card = _best(coverage.identifier) or Identifier(value=coverage.subscriber_id)
             if card.value and coverage.beneficiary.reference == f"#{patient.id}":
-                number = self.ids.hidden_number(card.value) if may_be_ssn(card.value) else card.value
+                number = self.ids.hidden_ssn(card.value) if may_be_ssn(card.value) else card.value
                 return f"{self.ids.issued(card.system, number)}:{person}"
         raise RefusedError("the contained Patient has no identifier, and no contained Coverage gives one")
 

@@ -96,8 +96,6 @@ _syntax = lru_cache(maxsize=16)(Syntax)
 
 
 class Message:
-    """`first` has the first segment of each name."""
-
     __slots__ = ("first", "header", "position", "segments", "stray_lines", "syntax")
 
     def __init__(self, position: str, lines: list[str]) -> None:
@@ -125,7 +123,11 @@ class Message:
                 self.stray_lines.append(line)
         for place, texts in spilled.items():
             self.segments[place][_TEXT_FIELDS[self.segments[place][0]]] += "".join(texts)
-        self.first = {segment[0]: segment for segment in reversed(self.segments)}
+        self.first = first_of_each_name(self.segments)
+
+
+def first_of_each_name(segments: list[Segment]) -> dict[str, Segment]:
+    return {segment[0]: segment for segment in reversed(segments)}
 
 
 def split_messages(text: TextIO) -> Iterator[Message | Record]:

@@ -2,13 +2,14 @@
 
 import datetime as dt
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, Protocol, TextIO
 
 from core.events import Note, Visit
 from core.feeds.hl7.items import Items, group_orders
-from core.feeds.hl7.messages import ABSENT, Message, Segment, split_messages
+from core.feeds.hl7.messages import ABSENT, Message, Segment, first_of_each_name, split_messages
 from core.feeds.identity import Identities, is_written_as_ssn, plain_name
-from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped, accept
+from core.feeds.records import ReadOptions, Record, Refused, RefusedError, Remark, Skipped, accept
 from core.feeds.stamps import FINAL_VERSION, SECOND_BITS, day_written, seconds
 
 _READ = frozenset({"ADT", "ORU", "OUL", "ORM", "OML", "OMG", "OMI", "OMP", "RDE", "RDS", "RAS", "RGV", "MDM"})
@@ -62,19 +63,22 @@ class _Mapping:
         if not starts:
             return [Refused(self._position, "the message has no PID segment")]
         if len(starts) == 1:
-            self._add_patient(message.segments, message.first)
-            return self._records
-        for start, end in zip(starts, [*starts[1:], None], strict=True):
-            segments = message.segments[start:end]
-            self._add_patient(segments, {segment[0]: segment for segment in reversed(segments)})
+            patients = [(message.segments, message.first)]
+        else:
+            parts = (message.segments[start:end] for start, end in pairwise([*starts, None]))
+            patients = [(segments, first_of_each_name(segments)) for segments in parts]
+        for segments, first in patients:
+            try:
+                self._add_patient(segments, first)
+            except RefusedError as error:
+                self._records.append(Refused(self._position, str(error)))
         return self._records
 
     def _add_patient(self, segments: list[Segment], first: FirstSegments) -> None:
         person, records = first["PID"], self._records
         identity = self._identity(person.field(3) or person.field(2), person)
         if identity is None:
-            records.append(Refused(self._position, "the patient has no identifier (PID-3)"))
-            return
+            raise RefusedError("the patient has no identifier (PID-3)")
         issuer, patient_id = identity
         if "MRG" in first or (self._kind == "ADT" and self._trigger in _MERGES):
             records.append(self._merge(first.get("MRG", ABSENT), person, patient_id))
@@ -121,7 +125,7 @@ class _Mapping:
         rank, issuer, number = best
         facility = self._value(self._message.header, 4) or self._value(self._message.header, 4, 2)
         if rank == _SSN_RANK:
-            return facility, f"ssn:{self._ids.hidden_number(number)}"
+            return facility, f"ssn:{self._ids.hidden_ssn(number)}"
         return issuer or facility, self._ids.issued(issuer or facility, number)
 
     def _merge(self, merge: Segment, person: Segment, patient_id: str) -> Skipped:
@@ -134,11 +138,9 @@ class _Mapping:
     def _numbered(self, issuer: str, number: str, person: Segment) -> str:
         surname = plain_name(self._value(person, 5))
         ssn = person.field(19).replace("-", "").strip()
-        if (
-            (len(ssn) == 9 and ssn in number)
-            or is_written_as_ssn(number)
-            or (surname[2:] and surname in number.upper())
-        ):
+        if (len(ssn) == 9 and ssn in number) or is_written_as_ssn(number):
+            number = self._ids.hidden_ssn(number)
+        elif surname[2:] and surname in number.upper():
             number = self._ids.hidden(number)
         return self._ids.issued(issuer, number)
 
@@ -156,10 +158,7 @@ class _Mapping:
             )
             txn = f"{self._ids.hidden(patient_id)}:{day}"
         else:
-            records.append(
-                Refused(self._position, "the visit has neither a number (PV1-19, PID-18) nor a date")
-            )
-            return
+            raise RefusedError("the visit has neither a number (PV1-19, PID-18) nor a date")
         admission = self._kind == "ADT"
         if admission and self._trigger in ("A06", "A07"):
             records.append(
@@ -227,8 +226,7 @@ class _Mapping:
             for field in (12, 13)
         )
         if not number:
-            records.append(Refused(self._position, "the document has no number (TXA-12)"))
-            return
+            raise RefusedError("the document has no number (TXA-12)")
 
         def add(number: str, **fields: Any) -> None:
             note_id = self._ids.issued(issuer, number)

@@ -1,15 +1,15 @@
 """A chunk of a table's text, read field by field, and what the table readers yield."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import polars as pl
 
 from core.feeds.cells import ROW, parse_dates, parse_numbers, without_null_words, without_point_zero
 from core.feeds.identity import Identities, is_written_as_ssn, plain_name
-from core.feeds.records import ReadOptions, Refused, Remark, Skipped
+from core.feeds.records import ReadOptions, Refused, RefusedError, Remark, Skipped
 from core.feeds.tables.layout import Layout
-from core.feeds.tables.names import PERSONAL_COLUMN
+from core.feeds.tables.names import BIRTH_COLUMN, SSN_COLUMN
 from core.feeds.tables.words import plain_word
 
 FILE = "#file"
@@ -87,30 +87,45 @@ class Chunk:
         return joined
 
     def _id_part(self, column: str, field: str) -> pl.Series:
-        cells = without_point_zero(without_null_words(self.cells[column]))
-        # How exports make a spreadsheet keep leading zeros.
-        if cells.str.contains("^[=']").any():
-            cells = cells.str.replace(r"""^="(.+)"$|^'(\d+)$""", "${1}${2}")
-        rounded = cells.str.contains(r"^\d[.,]\d+[eE]\+\d\d$")
-        self.refuse(rounded, f"{field}: rounded by a spreadsheet, like 1.2E+15; export the column as text")
-        if field != "patient_id":
-            return cells
-        if column in self.layout.columns_of("dependant"):
-            return cells.str.replace(r"^0+(.)", "$1")
-        if PERSONAL_COLUMN.search(column):
-            if "birth" in column or "dob" in column:
+        cells = without_null_words(self.cells[column])
+        # Most ids are letters and digits alone, and need none of this.
+        marked = cells.str.contains("[-.,=']").any()
+        if marked:
+            # Exports write `="007"` or `'007` to make a spreadsheet keep the zeros.
+            cells = without_point_zero(cells).str.replace(r"""^="(.+)"$|^'(\d+)$""", "${1}${2}")
+            rounded = cells.str.contains(r"^\d[.,]\d+[eE]\+\d\d$")
+            reason = f"{field}: rounded by a spreadsheet, like 1.2E+15; export the column as text"
+            self.refuse(rounded, reason)
+        ids = Identities(self.options)
+        if field == "patient_id":
+            if column in self.layout.columns_of("dependant"):
+                return cells.str.replace(r"^0+(.)", "$1")
+            if SSN_COLUMN.search(column):
+                return self._hide(cells, cells.unique(), field, ids.hidden_ssn)
+            if BIRTH_COLUMN.search(column):
                 cells = parse_dates(cells, self.options, short_years=False).cast(pl.String)
-            personal = cells.drop_nulls().unique().to_list()
-        else:
-            dashed = cells.filter(cells.str.contains(r"\d{3}-\d\d-\d{4}")).unique()
-            personal = [text for text in dashed if is_written_as_ssn(text)]
-        personal = [text for text in personal if text not in self.options.id_map]
-        if personal and not self.options.id_key:
-            self.remark(
-                cells.is_in(personal), "ids hashed with no secret, which can be guessed; set --id-key"
-            )
-        hidden = Identities(self.options).hidden
-        return cells.replace(personal, [hidden(plain_name(text)) for text in personal]) if personal else cells
+            if BIRTH_COLUMN.search(column) or "name" in column:
+                if not self.options.id_key:
+                    reason = "names and birth dates in ids, hashed with no secret; set CHARTSTREAM_ID_KEY"
+                    self.remark(cells.is_not_null(), reason)
+                return self._hide(cells, cells.unique(), field, lambda text: ids.hidden(plain_name(text)))
+        if not marked:
+            return cells
+        dashed = cells.filter(cells.str.contains(r"\d{3}-\d\d-\d{4}")).unique()
+        return self._hide(cells, filter(is_written_as_ssn, dashed), field, ids.hidden_ssn)
+
+    def _hide(
+        self, cells: pl.Series, personal: Iterable[str | None], field: str, hide: Callable[[str], str]
+    ) -> pl.Series:
+        """A whole patient id that the id map will replace is left for it to find."""
+        whole = field == "patient_id" and len(self.layout.columns_of(field, "dependant")) == 1
+        mapped = self.options.id_map if whole else {}
+        texts = [text for text in personal if text and text not in mapped]
+        try:
+            return cells.replace(texts, list(map(hide, texts))) if texts else cells
+        except RefusedError as error:
+            self.refuse(cells.is_in(texts), f"{field}: {error}")
+            return cells
 
     def patient_id(self) -> pl.Series:
         """After the id map."""

@@ -138,4 +138,5 @@ CODE_COLUMN = re.compile(
 LAST_CODE_COLUMN = re.compile(rf"(admit|admitting|admission|admtg|admtng){_DIAGNOSIS}{_SUFFIX}")
 # Read only where nothing is named as a diagnosis, since these may hold procedures.
 BARE_CODE_COLUMN = re.compile(r"codes?(?P<n>\d*)")
-PERSONAL_COLUMN = re.compile(r"name|ssn|social|birth|dob|hic|national|citizen")
+SSN_COLUMN = re.compile(r"ssn|social|hic|national|citizen")
+BIRTH_COLUMN = re.compile(r"birth|dob")

@@ -10,7 +10,7 @@ from core.events import Claim, Member
 from core.feeds.care_settings import setting_of_bill, setting_of_place
 from core.feeds.identity import Identities, is_written_as_ssn, may_be_ssn, plain_name
 from core.feeds.recent import Recent
-from core.feeds.records import Accepted, ReadOptions, Record, Refused, Remark, accept
+from core.feeds.records import Accepted, ReadOptions, Record, Refused, RefusedError, Remark, accept
 from core.feeds.stamps import cents, day_written, seconds
 from core.feeds.stated_codes import Label, settle_codes
 from core.feeds.x12.loops import WrittenClaim, written_claims
@@ -25,6 +25,7 @@ _PRINCIPAL = ("BK", "ABK")
 _COMPOSITE = re.compile(r" *([A-Z0-9]+)([^A-Z0-9. ])([A-Z0-9. ]*)")
 _FACILITY = re.compile(r"([A-Z0-9]*)([^A-Z0-9])[A-Z0-9]*\2([A-Z0-9])")
 
+_SSN_QUALIFIER = "34"
 _REPLACEMENTS = frozenset("7FGHIJKMPQX")
 _VOIDS = frozenset("8Z")
 # Later parts of a long stay, and late charges, repeat the account number of a bill that still stands.
@@ -32,10 +33,6 @@ _FURTHER_BILLS = frozenset("345")
 _STATEMENT, _LINE, _ADMISSION = "434", "472", "435"
 
 _seconds = lru_cache(maxsize=16)(seconds)
-
-
-class _RefusedError(Exception):
-    pass
 
 
 def read_x12(text: TextIO, options: ReadOptions) -> Iterator[Record]:
@@ -46,7 +43,7 @@ def read_x12(text: TextIO, options: ReadOptions) -> Iterator[Record]:
             continue
         try:
             yield from mapping.records(found)
-        except _RefusedError as error:
+        except RefusedError as error:
             yield Refused(found.position, str(error))
         except UnicodeEncodeError:
             yield Refused(found.position, "a name or id is not in the file's encoding: use --encoding")
@@ -70,7 +67,7 @@ class _Mapping:
         void = frequency in _VOIDS or (charged or 0) < 0
         day = _service_day(written, notes)
         if day is None and not void:
-            raise _RefusedError("no valid date of service (DTP*472, DTP*434 or DTP*435)")
+            raise RefusedError("no valid date of service (DTP*472, DTP*434 or DTP*435)")
         system, codes = settle_codes(_diagnoses(written, void, notes), day, self._options.system, notes)
         born = day_written(patient.born)
         if patient.born and not born:
@@ -117,17 +114,17 @@ class _Mapping:
         ids, subscriber, dependant = self._ids, written.subscriber, written.dependant
         number = subscriber.number
         if not number:
-            raise _RefusedError("the subscriber has no member id (NM1*IL, NM109)")
+            raise RefusedError("the subscriber has no member id (NM1*IL, NM109)")
         payer = written.payer.number or plain_name(written.payer.family)
         if not payer:
             notes.append(Remark("X12 claims that name no payer, whose member ids may clash with another's"))
         own = ids.is_own(payer)
         if (
-            subscriber.qualifier in ("34", "SY")
+            subscriber.qualifier in (_SSN_QUALIFIER, "SY")
             or (subscriber.ssn and plain_name(subscriber.ssn) in number)
             or (is_written_as_ssn(number) if own else may_be_ssn(number))
         ):
-            number = ids.hidden_number(number)
+            number = ids.hidden_ssn(number)
         member = ids.issued(payer, number)
         name = plain_name(subscriber.family), plain_name(subscriber.given)
         if (self._names.get(member) or name) != name:
@@ -135,7 +132,7 @@ class _Mapping:
         self._names.put(member, name)
         if dependant:
             if not (dependant.given or dependant.born):
-                raise _RefusedError("the dependant (loop 2000C) has neither a first name nor a birth date")
+                raise RefusedError("the dependant (loop 2000C) has neither a first name nor a birth date")
             (dependant.family + dependant.given).encode()  # Raises for bytes that did not decode.
             details = plain_name(dependant.family), plain_name(dependant.given), dependant.born
             return f"{member}:{ids.hidden(member, *details)}"
@@ -147,16 +144,18 @@ class _Mapping:
     def _claim_id(self, written: WrittenClaim, number: str) -> str:
         provider, subscriber = written.provider, written.subscriber
         biller = provider.number or provider.tax_id
-        if provider.qualifier != "XX" or not biller:
-            # A sole practitioner's tax id may be their social security number.
-            biller = self._ids.hidden_number(biller or provider.family)
+        if provider.qualifier == _SSN_QUALIFIER:
+            biller = self._ids.hidden_ssn(biller)
+        elif provider.qualifier != "XX" or not biller:
+            biller = self._ids.hidden(plain_name(biller or provider.family))
         surname = plain_name((written.dependant or subscriber).family)
         if (
-            (len(surname) > 2 and surname in number)
-            or (subscriber.ssn and subscriber.ssn in number)
+            (subscriber.ssn and subscriber.ssn in number)
             or (subscriber.number[:9] in number and may_be_ssn(subscriber.number))
             or is_written_as_ssn(number)
         ):
+            number = self._ids.hidden_ssn(number)
+        elif len(surname) > 2 and surname in number:
             number = self._ids.hidden(number)
         return f"{biller}:{number}"
 
@@ -175,7 +174,7 @@ class _Mapping:
         file. So a correction keeps its own CLM01 and also voids its REF*F8: one of the two lands.
         """
         if not written.number:
-            raise _RefusedError("the claim has no number (CLM01)")
+            raise RefusedError("the claim has no number (CLM01)")
         days = self._service_days
         claim_id = self._claim_id(written, written.number)
         first_day = days.get((patient_id, claim_id))
@@ -210,7 +209,7 @@ class _Mapping:
 def _facility_and_frequency(written: WrittenClaim, notes: list[Record]) -> tuple[str, str]:
     parts = _FACILITY.match(written.facility)
     if parts is None:
-        raise _RefusedError("CLM05 has no frequency code: check the component separator (ISA16)")
+        raise RefusedError("CLM05 has no frequency code: check the component separator (ISA16)")
     if parts[2] != written.component:
         notes.append(Remark("X12 claims read with another component separator than ISA16 declares"))
     return parts[1], parts[3]
@@ -220,7 +219,7 @@ def _charge(written: WrittenClaim) -> float | None:
     try:
         return cents(written.charge) if written.charge else None
     except ArithmeticError:
-        raise _RefusedError("the total charge (CLM02) is not a number") from None
+        raise RefusedError("the total charge (CLM02) is not a number") from None
 
 
 def _service_day(written: WrittenClaim, notes: list[Record]) -> dt.date | None:
@@ -247,7 +246,7 @@ def _diagnoses(written: WrittenClaim, void: bool, notes: list[Record]) -> list[t
             stated.insert(principals if principal else len(stated), (label, parts[3]))
             principals += principal
     if malformed and not stated and not void:
-        raise _RefusedError("no diagnosis in HI splits at the component separator (ISA16)")
+        raise RefusedError("no diagnosis in HI splits at the component separator (ISA16)")
     if malformed:
         notes.append(Remark("diagnoses left out that lack the component separator in HI", malformed))
     return stated

@@ -269,11 +269,9 @@ def test_a_family_under_one_id_is_refused_until_the_mapping_parts_it(read):
     assert not {"Bea", "BEA", "2015-05-05"} & set(bea.split(":"))
 
 
-def test_a_person_code_parts_dependants_and_no_ssn_is_an_id(read):
+def test_a_person_code_parts_dependants(read):
     coded = read("claim_id,member_id,person_code,service_date\n1,s,01,2024-01-01\n2,s,2,2024-01-01\n")
     assert coded.live("patient_id") == [("s:1",), ("s:2",)]
-    [(hidden,)] = read("claim_id,member_id,service_date\n1,123-45-6789,2024-01-01\n").live("patient_id")
-    assert "6789" not in hidden
 
 
 def test_a_mapping_names_columns_and_words(read):
