@@ -12,7 +12,7 @@ __all__ = ["Documents", "document_format"]
 
 
 class Documents(DocumentReader):
-    """FHIR resources that wait for a join spill to a private file, which SQLite unlinks as it opens it."""
+    """Records that wait for a join spill to a private file, which SQLite unlinks as it opens it."""
 
     def __init__(self, options: ReadOptions) -> None:
         super().__init__(options, Recent(), lambda: sqlite3.connect("", check_same_thread=False))
@@ -23,4 +23,4 @@ class Documents(DocumentReader):
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self.close()
         if isinstance(error, sqlite3.OperationalError):
-            raise UserError(f"FHIR resources could not be set aside ({error}): check the space in TMPDIR")
+            raise UserError(f"records could not be set aside ({error}): check the space in TMPDIR")

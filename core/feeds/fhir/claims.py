@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from core import events
 from core.feeds.care_settings import setting_of_bill, setting_of_place
+from core.feeds.facts import Facts, Scratch
 from core.feeds.fhir import amounts
 from core.feeds.fhir.members import SEXES
 from core.feeds.fhir.references import References, is_settled, own_id
@@ -17,7 +18,7 @@ from core.feeds.fhir.resources import (
     Reference,
     is_coded,
 )
-from core.feeds.fhir.shelf import Place, Shelf, last_id
+from core.feeds.fhir.shelf import Place, last_id
 from core.feeds.recent import Recent
 from core.feeds.records import Accepted, ReadOptions, Record, RefusedError, Remark, Skipped, accept
 from core.feeds.stamps import FINAL_VERSION, SECOND_BITS, day_written, seconds
@@ -34,7 +35,6 @@ _LABELS_BY_PREFERENCE: dict[Label, tuple[str, ...]] = {
 }
 _FACILITY_OF_KIND = {"inpatient": "11", "outpatient": "13", "snf": "21", "hha": "32", "hospice": "81"}
 _DAY_BITS = 17
-_PAIRED = "paired"
 
 
 def must_wait(claim: Claim) -> bool:
@@ -54,8 +54,9 @@ class Claims:
     Give it the EOBs of a run before the Claims.
     """
 
-    def __init__(self, shelf: Shelf, references: References, options: ReadOptions) -> None:
-        self._shelf, self._references, self._options = shelf, references, options
+    def __init__(self, scratch: Scratch, references: References, options: ReadOptions) -> None:
+        self._references, self._options = references, options
+        self._paired = Facts(scratch, "paired_claims")
         self._ids: Recent[tuple[str, str], str] = Recent()
 
     def records(self, claim: Claim, place: Place) -> list[Record]:
@@ -79,7 +80,7 @@ class Claims:
             if amounts.is_denied(claim):
                 notes.append(Remark("denied claims, whose diagnoses count and whose payment is 0"))
                 paid = 0.0
-        elif not void and self._shelf.is_noted(_PAIRED, f"{patient_id}\n{claim_id}"):
+        elif not void and self._paired.of(f"{patient_id}\n{claim_id}"):
             return [Skipped(place.position, "a Claim that is read with its ExplanationOfBenefit")]
         charged = amounts.charged(claim)
         if charged is None and billed:
@@ -120,7 +121,7 @@ class Claims:
         if not isinstance(event, Accepted):
             return [event]
         if billed:
-            self._shelf.note(_PAIRED, f"{patient_id}\n{claim_id}")
+            self._paired.add(f"{patient_id}\n{claim_id}")
         for name in names:
             self._ids.put((patient_id, name), claim_id)
         for old in superseded:

@@ -4,21 +4,19 @@ import calendar
 import datetime as dt
 import re
 from collections.abc import Iterator
-from itertools import groupby
-from operator import itemgetter
 
 import msgspec
 
 from core.events import Member
+from core.feeds.facts import Facts, Scratch
 from core.feeds.fhir.references import References
 from core.feeds.fhir.resources import Coverage, Patient
-from core.feeds.fhir.shelf import Place, Shelf
+from core.feeds.fhir.shelf import Place
 from core.feeds.records import Record, RefusedError, Remark, Skipped, accept
 from core.feeds.stamps import day_written, seconds
 
 SEXES = {"female": "F", "male": "M", "other": "U", "unknown": "U"}
 
-_PART = "member part"
 _YEAR_OR_MONTH = re.compile(r"(18[89]\d|19\d\d|2\d{3})(?:-(0[1-9]|1[0-2]))?", re.ASCII)
 
 
@@ -35,8 +33,8 @@ class _Part(msgspec.Struct, array_like=True):
 
 
 class Members:
-    def __init__(self, shelf: Shelf, references: References) -> None:
-        self._shelf, self._references = shelf, references
+    def __init__(self, scratch: Scratch, references: References) -> None:
+        self._parts, self._references = Facts(scratch, "member_parts"), references
 
     def add_patient(self, patient: Patient, place: Place) -> list[Record]:
         notes: list[Record] = []
@@ -49,7 +47,7 @@ class Members:
             notes.append(Remark("merges of patients (Patient.link) that were NOT applied: use --id-map"))
         part = _Part(place.file, place.position, seconds(patient.meta.last_updated))
         part.sex, part.born, part.died = SEXES.get(patient.gender.lower()), born, died
-        self._shelf.note(_PART, self._references.patient_id(patient, place), msgspec.json.encode(part))
+        self._parts.add(self._references.patient_id(patient, place), msgspec.json.encode(part))
         return notes
 
     def add_coverage(self, coverage: Coverage, place: Place) -> list[Record]:
@@ -66,14 +64,14 @@ class Members:
             span, reason = (start, end), "a Coverage that is read into its patient's member event"
         updated = seconds(coverage.meta.last_updated)
         part = _Part(place.file, place.position, updated, coverage.id or f"{span}", span)
-        self._shelf.note(_PART, patient_id, msgspec.json.encode(part))
+        self._parts.add(patient_id, msgspec.json.encode(part))
         return [Skipped(place.position, reason)]
 
     def finish(self) -> Iterator[tuple[int, Record]]:
         """Each member, with the number of the file that it is counted in."""
         decode = msgspec.json.Decoder(_Part).decode
-        for patient_id, rows in groupby(self._shelf.notes(_PART), itemgetter(0)):
-            parts = sorted((decode(value) for _, value in rows), key=lambda part: (part.updated, part.file))
+        for patient_id, values in self._parts:
+            parts = sorted(map(decode, values), key=lambda part: (part.updated, part.file))
             latest = {part.coverage_id: part for part in parts}
             spans = {part.span for part in latest.values() if part.span}
             person = latest.get(None, parts[0])

@@ -6,6 +6,7 @@ from typing import Any, TextIO
 
 import msgspec
 
+from core.feeds.facts import Scratch
 from core.feeds.fhir import claims, notes
 from core.feeds.fhir.framing import TOO_DEEP, split_json
 from core.feeds.fhir.members import Members
@@ -35,11 +36,11 @@ _FAULTS = (RefusedError, msgspec.DecodeError, RecursionError, ArithmeticError, U
 class FhirReader:
     """`read` yields what a resource gives alone. The rest waits on the shelf for `finish`."""
 
-    def __init__(self, options: ReadOptions, shelf: Shelf) -> None:
-        self._shelf = shelf
-        self._references = References(shelf, options)
-        self._claims = claims.Claims(shelf, self._references, options)
-        self._members = Members(shelf, self._references)
+    def __init__(self, options: ReadOptions, scratch: Scratch) -> None:
+        self._shelf = Shelf(scratch)
+        self._references = References(self._shelf, options)
+        self._claims = claims.Claims(scratch, self._references, options)
+        self._members = Members(scratch, self._references)
         self._documents = 0
 
     def read(self, text: TextIO, file: int) -> Iterator[Record]:

@@ -1,20 +1,18 @@
 """Where resources wait for those that they refer to, which may come later or in another file."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple, cast
 
 import msgspec
 
+from core.feeds.facts import Scratch
 from core.feeds.fhir.resources import Identifier, Read, Reference, decode_resource
 
 _SCHEMA = """
-    PRAGMA journal_mode = OFF;
-    PRAGMA cache_size = -16000;
     CREATE TABLE held (kind, file, document, position, url, resource);
     CREATE TABLE names (name, file, document, held, PRIMARY KEY (name, file, document)) WITHOUT ROWID;
-    CREATE TABLE facts (kind, name, value, PRIMARY KEY (kind, name, value)) WITHOUT ROWID;
 """
 _COLUMNS = "held.file, held.document, position, url, resource"
 
@@ -40,21 +38,14 @@ def identifier_name(kind: str, identifier: Identifier) -> str:
 
 
 class Shelf:
-    """`connect` is called on first use. A database that spills to disk keeps memory flat."""
-
-    def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
-        self._connect = connect
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
         self._kinds: set[str] = set()
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
-        database = self._connect()
-        database.executescript(_SCHEMA)
-        return database
-
-    def close(self) -> None:
-        if "_database" in self.__dict__:
-            self._database.close()
+        self._scratch.database.executescript(_SCHEMA)
+        return self._scratch.database
 
     def hold(self, place: Place, resource: Read) -> None:
         kind = type(resource).__name__
@@ -101,21 +92,6 @@ class Shelf:
         if kind not in self._kinds:
             return ()
         return map(_held, self._database.execute(f"SELECT {_COLUMNS} FROM held WHERE kind = ?", (kind,)))
-
-    def note(self, kind: str, name: str, value: bytes = b"") -> None:
-        self._kinds.add(kind)
-        self._database.execute("INSERT OR IGNORE INTO facts VALUES (?, ?, ?)", (kind, name, value))
-
-    def is_noted(self, kind: str, name: str) -> bool:
-        query = "SELECT 1 FROM facts WHERE kind = ? AND name = ?"
-        return kind in self._kinds and self._database.execute(query, (kind, name)).fetchone() is not None
-
-    def notes(self, kind: str) -> Iterator[tuple[str, bytes]]:
-        """In order of name."""
-        if kind in self._kinds:
-            yield from self._database.execute(
-                "SELECT name, value FROM facts WHERE kind = ? ORDER BY 1", (kind,)
-            )
 
 
 def _held(row: tuple[int, int, str, str, bytes]) -> tuple[Place, Read]:
