@@ -30,8 +30,8 @@ class ReadOptions:
     sheet: str | None = None
     repeated_amounts: Literal["none", "charged", "both"] | None = None
     """The amounts that a table repeats on each line of a claim. Without it, the layout decides."""
-    negatives_reverse: bool = False
-    """Whether a table's negative payment is a reversal even where its original is not at hand."""
+    negative_payments: Literal["claims", "reversals"] | None = None
+    """What a table's negative payments are, where they mirror no claim at hand."""
     table_kind: str | None = None
     """From the mapping file: what the tables hold, where their columns would mislead."""
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

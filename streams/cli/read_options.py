@@ -39,7 +39,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "type": _choice("none", "charged", "both"),
         "help": "The amounts that a table repeats on each line of a claim.",
     },
-    "negatives-reverse": {"is_flag": True, "help": "Read each negative payment in a table as a reversal."},
+    "negative-payments": {
+        "type": _choice("claims", "reversals"),
+        "help": "What a table's negative payments are, where they mirror no claim in the files.",
+    },
     "mapping": {"type": _FILE, "help": "A TOML file that names a table's columns and words."},
     "id-map": {"type": _FILE, "help": "A table of two columns: a feed's patient id, and the id to use."},
     "own-issuer": {

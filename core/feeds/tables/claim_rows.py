@@ -59,7 +59,7 @@ def read_claim_rows(chunk: Chunk) -> pl.DataFrame:
     reversal = (pl.col("status") == "reversal") | (
         (pl.col("charged") < 0) & (pl.col("paid").fill_null(0) <= 0)
     )
-    if chunk.options.negatives_reverse:
+    if chunk.options.negative_payments == "reversals":
         reversal |= pl.col("paid") < 0
     reversal = reversal.fill_null(False) & (pl.col("status") != "void")
     return rows.with_columns(

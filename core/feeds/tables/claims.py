@@ -25,9 +25,19 @@ from core.feeds.tables.claim_ids import derive_claim_ids, follow_originals, part
 from core.feeds.tables.claim_versions import VOID, number_versions, without_void_lines
 from core.feeds.tables.codes import gather_codes
 from core.feeds.tables.events import CLAIM_SCHEMA, VOID_RANK, version_of
-from core.feeds.tables.reversals import NEGATIVE, cancel_claims, cancel_lines, join_undone_versions
+from core.feeds.tables.reversals import (
+    NEGATIVE,
+    cancel_claims,
+    cancel_lines,
+    is_whole_history,
+    join_undone_versions,
+)
 
 _DAYS_OF_A_CLAIM = 62
+_LONE_NEGATIVE = (
+    "paid: negative, and mirrors no claim in these files; send it with its original, "
+    "or pass --negative-payments reversals or --negative-payments claims"
+)
 _SETTINGS_BY_WEIGHT = pl.Enum(["other", "pharmacy", "office", "outpatient", "emergency", "inpatient"])
 
 
@@ -50,6 +60,16 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
     rows = yield from refuse_groups(rows, "claim", claims.filter(too_much)["claim"], reason)
     claims = claims.remove(too_much)
     claims = yield from cancel_claims(claims)
+    if claims["unmatched"].any():
+        if options.negative_payments or is_whole_history(claims):
+            yield from remarks(
+                claims, pl.col("unmatched"), "negative payments that mirror no claim, kept as claims"
+            )
+        else:
+            rows = yield from refuse_groups(
+                rows, "claim", claims.filter("unmatched")["claim"], _LONE_NEGATIVE
+            )
+            claims = claims.remove(pl.col("unmatched"))
     yield from takings(rows)
     events = (
         claims.with_columns(pl.col("codes").fill_null([])).select(CLAIM_SCHEMA.names()).cast(CLAIM_SCHEMA)

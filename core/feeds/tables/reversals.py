@@ -8,6 +8,9 @@ from core.feeds.tables.chunk import Found, remarks
 
 NEGATIVE = pl.col("reversal") | (pl.col("paid") < 0).fill_null(False)
 _SIZE = (pl.coalesce("paid", "charged").abs() * 100).round()
+# The middle half of a year's extract spans about 180 days.
+_DAYS_OF_HALF_A_HISTORY = 270
+_MOST_UNMATCHED_IN_A_HISTORY = 0.01
 
 
 def _paired(*alike: str | pl.Expr) -> pl.Expr:
@@ -56,17 +59,34 @@ def cancel_lines(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def cancel_claims(claims: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]:
-    """Void each reversal that has an id of its own, and with it the claim that it mirrors."""
+    """Void each reversal that has an id of its own, and with it the claim that it mirrors.
+
+    Marks as `unmatched` the negative payments that are not stated to be reversals, and mirror nothing.
+    """
     if not claims.select(NEGATIVE.any()).item():
-        return claims
-    concerned = NEGATIVE.any().over("patient_id", "service_date")
-    voided = yield from _mirrored_claims(claims.filter(concerned))
+        return claims.with_columns(unmatched=False)
+    concerned = _pair_claims(claims.filter(NEGATIVE.any().over("patient_id", "service_date")))
+    alone = NEGATIVE & pl.col("live") & ~pl.col("paired")
+    reason = "reversals with no original in these files: each voids its own id"
+    yield from remarks(concerned, alone & pl.col("reversal"), reason)
+
+    def among(where: pl.Expr) -> pl.Expr:
+        return pl.col("claim").is_in(concerned.filter(where)["claim"].implode())
+
     return claims.with_columns(
-        status=pl.when(pl.col("claim").is_in(voided.implode())).then(pl.lit("void")).otherwise("status")
+        status=pl.when(among(pl.col("paired"))).then(pl.lit("void")).otherwise("status"),
+        unmatched=among(alone & ~pl.col("reversal")),
     )
 
 
-def _mirrored_claims(claims: pl.DataFrame) -> Generator[Found, None, pl.Series]:
+def is_whole_history(claims: pl.DataFrame) -> bool:
+    """Whether they span years, and so hold the originals of their reversals, unlike a later batch."""
+    day = pl.col("service_date").cast(pl.Int32)
+    long = day.quantile(0.75) - day.quantile(0.25) >= _DAYS_OF_HALF_A_HISTORY
+    return bool(claims.select(long & (pl.col("unmatched").mean() < _MOST_UNMATCHED_IN_A_HISTORY)).item())
+
+
+def _pair_claims(claims: pl.DataFrame) -> pl.DataFrame:
     claims = claims.with_columns(live=_undoable("patient_id", "service_date") | pl.col("reversal"))
     claims = claims.with_columns(look=pl.col("codes").list.sort().list.join(" "))
     live = pl.col("live")
@@ -76,16 +96,4 @@ def _mirrored_claims(claims: pl.DataFrame) -> Generator[Found, None, pl.Series]:
     bare = pl.col("reversal") | pl.col("look").is_null()
     left = (live & ~pl.col("paired") & (bare | ~NEGATIVE)).alias("left")
     paired = left & _paired("patient_id", "service_date", _SIZE.alias("size"), left)
-    claims = claims.with_columns(paired=pl.col("paired") | paired)
-    unmatched = NEGATIVE & live & ~pl.col("paired")
-    yield from remarks(
-        claims,
-        unmatched & pl.col("reversal"),
-        "reversals with no original in these files: each voids its own id",
-    )
-    yield from remarks(
-        claims,
-        unmatched & ~pl.col("reversal"),
-        "negative payments that mirror no claim in these files, kept as claims; see --negatives-reverse",
-    )
-    return claims.filter("paired")["claim"]
+    return claims.with_columns(paired=pl.col("paired") | paired)

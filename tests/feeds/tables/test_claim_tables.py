@@ -161,10 +161,18 @@ def test_a_correction_lands_on_an_original_read_with_it(read, rows, left):
     assert read(HEADER + ORIGINAL, HEADER + "".join(rows)).live("codes", "paid") == left
 
 
-def test_a_negative_payment_sent_apart_reverses_on_request(read):
-    negative = HEADER + ORIGINAL.replace("100", "-100")
-    assert "--negatives-reverse" in read(negative).totals.summary()
-    assert (read(HEADER + ORIGINAL) + read(negative, negatives_reverse=True)).live("paid") == []
+def test_a_negative_payment_sent_apart_is_refused_until_its_meaning_is_given(read):
+    original, negative = read(HEADER + ORIGINAL), HEADER + ORIGINAL.replace("100", "-100")
+    assert "--negative-payments" in read(negative).totals.why_nothing()
+    assert (original + read(negative, negative_payments="reversals")).live("paid") == []
+    assert read(negative, negative_payments="claims").live("paid") == [(-100,)]
+
+
+@pytest.mark.parametrize(("days", "refused"), [(365, 1), (730, 0)])
+def test_a_rare_negative_payment_is_a_claim_only_in_a_history_of_years(read, days, refused):
+    rows = [f"x{n},,q,{dt.date(2023, 1, 1) + dt.timedelta(n)},I10,5,\n" for n in range(days)]
+    reading = read(HEADER + "".join(rows) + ORIGINAL.replace("100", "-100"))
+    assert (reading.totals.refused, len(reading.events)) == (refused, days + 1 - refused)
 
 
 def test_lines_may_be_void_or_paid_on_their_own_days(read):
