@@ -14,13 +14,14 @@ from core.errors import UserError
 from core.feeds.cells import ROW
 from core.feeds.headers import column_names, find_header, find_separator, first_rows
 from core.feeds.records import ReadOptions, Refused
-from streams.feeds.opening import HEAD_BYTES, MAX_LINE_CHARACTERS, open_text, read_line
+from streams.feeds.opening import HEAD_BYTES, MAX_LINE_CHARACTERS, open_text, read_line, require_text
 
 _CHUNK_CHARACTERS = 2_000_000
 _CHUNK_CELLS = 2_000_000
-# Stands between cells once their quotes are undone. No text holds it, which `_require_text` checks.
+# Stands between cells once their quotes are undone. No text holds it, which `require_text` checks.
 _BETWEEN_CELLS = "\0"
 _CELLS = pl.col("cells")
+_QUOTE, _LINE_END = b'"\n'
 
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
@@ -30,7 +31,7 @@ class DelimitedTable:
         self._path, self._options = path, options
         with open_text(path, options) as stream:
             head = stream.read(HEAD_BYTES)
-        _require_text(head)
+        require_text(head)
         self._separator = find_separator(head)
         rows = first_rows(head, self._separator)
         place = find_header(rows)
@@ -42,9 +43,8 @@ class DelimitedTable:
         first = 1
         with open_text(self._path, self._options) as stream:
             while text := stream.read(_CHUNK_CHARACTERS):
-                text += read_line(stream)
-                _require_text(text)
-                text = self._without_idle_quotes(text)
+                text += _rest_of_row(text, stream)
+                require_text(text)
                 if (regular := self._read_regular(text, places)) is not None:
                     yield self._numbered(regular, first)
                     first += len(regular)
@@ -65,28 +65,16 @@ class DelimitedTable:
         numbers = pl.int_range(first, first + len(rows), eager=True).alias(ROW)
         return rows.with_columns(numbers).slice(max(self._header_row + 1 - first, 0))
 
-    def _without_idle_quotes(self, text: str) -> str:
-        """Many programs quote every cell. If none needs it, the text can be read the quick way."""
-        separator = pl.escape_regex(self._separator)
-        plain = rf'[^"\n{separator}]*'
-        idle = rf'\A(?:(?:"{plain}"|{plain})[\n{separator}])*\z'
-        return text.replace('"', "") if '"' in text and pl.Series([text]).str.contains(idle).item() else text
-
     def _read_regular(self, text: str, places: Mapping[str, int]) -> pl.DataFrame | None:
-        """None unless each line is a row of the header's width: the engine would pass over any other."""
-        width = len(self.columns)
-        if '"' in text or width < 2 or not text.endswith("\n") or not self._separator.isascii():
+        """None unless each row is regular: the engine is quick, but would pass over the faults of others."""
+        width, separator = len(self.columns), self._separator
+        if width < 2 or not text.endswith("\n") or not separator.isascii():
             return None
         # Under a header of our own, since the engine guesses at compression from the first bytes.
-        data = f"{self._separator.join(f'c{place}' for place in range(width))}\n{text}".encode()
-        octets = np.frombuffer(data, np.uint8)
-        ends = np.flatnonzero(octets == ord("\n"))[:-1]
-        if (np.add.reduceat(octets == ord(self._separator), ends, dtype=np.int32) != width - 1).any():
+        data = f"{separator.join(f'c{place}' for place in range(width))}\n{text}".encode()
+        if not _is_regular(data, separator, width):
             return None
-        columns = list(places.values())
-        rows = pl.read_csv(
-            data, separator=self._separator, quote_char=None, columns=columns, infer_schema=False
-        )
+        rows = pl.read_csv(data, separator=separator, columns=list(places.values()), infer_schema=False)
         return rows.rename({f"c{place}": name for name, place in places.items()})
 
     def _fitting(
@@ -121,6 +109,26 @@ class DelimitedTable:
         return rows
 
 
-def _require_text(text: str) -> None:
-    if _BETWEEN_CELLS in text:
-        raise UserError("the file is not plain text; if it is UTF-16, pass --encoding utf-16")
+def _rest_of_row(text: str, stream: TextIO) -> str:
+    """Whole lines, until the quotes are even. A stray quote never evens out, so there is a limit."""
+    lines = [read_line(stream)]
+    quotes, size = text.count('"') + lines[0].count('"'), 0
+    while quotes % 2 and size < _CHUNK_CHARACTERS and (line := read_line(stream)):
+        lines.append(line)
+        quotes, size = quotes + line.count('"'), size + len(line)
+    return "".join(lines)
+
+
+def _is_regular(data: bytes, separator: str, width: int) -> bool:
+    """Whether each row has `width` cells, each of them bare or properly quoted."""
+    octets = np.frombuffer(data, np.uint8)
+    borders = np.flatnonzero((octets == ord(separator)) | (octets == _LINE_END))
+    if _QUOTE in data:
+        quotes = np.flatnonzero(octets == _QUOTE)
+        # A doubled quote counts as one that closes and one that opens.
+        outside = np.concatenate([octets[quotes[::2] - 1], octets[quotes[1::2] + 1]])
+        if len(quotes) % 2 or not np.isin(outside, [ord(separator), _LINE_END, _QUOTE]).all():
+            return False
+        borders = borders[np.searchsorted(quotes, borders) % 2 == 0]
+    row_ends = np.flatnonzero(octets[borders] == _LINE_END)
+    return np.array_equal(row_ends, np.arange(width - 1, len(borders), width))

@@ -15,7 +15,7 @@ from core.feeds.records import ReadOptions, Skipped
 from core.feeds.tables.layout import Layout, find_layout
 from streams.feeds.attribute_table import is_attribute_table
 from streams.feeds.documents import document_format
-from streams.feeds.opening import printable, read_head, suffix_of
+from streams.feeds.opening import printable, read_head, require_text, suffix_of
 from streams.feeds.rejects import is_rejects_file
 from streams.feeds.table_files import is_binary_table, scan_table, table_columns
 
@@ -102,8 +102,7 @@ def identify(source: Source, options: ReadOptions, *, prefer_claims: bool) -> st
     text = head.decode(options.encoding, "replace").lstrip("\ufeff \t\r\n")
     if not text:
         return Skipped(WHOLE_FILE, "the file is empty")
-    if "\0" in text:
-        raise UserError("the file is not plain text; if it is UTF-16, pass --encoding utf-16")
+    require_text(text)
     if is_rejects_file(text):
         return Skipped(WHOLE_FILE, "rejects files")
     if suffix_of(path) in _JSON_SUFFIXES or re.match(r'(\[\s*)?\{\s*"', text):

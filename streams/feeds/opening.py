@@ -77,3 +77,8 @@ def read_line(stream: TextIO) -> str:
     if len(line) > MAX_LINE_CHARACTERS:
         raise UserError(f"a line is longer than {MAX_LINE_CHARACTERS:,} characters")
     return line
+
+
+def require_text(text: str) -> None:
+    if "\0" in text:
+        raise UserError("the file is not plain text; if it is UTF-16, pass --encoding utf-16")

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
+from string import ascii_letters, digits, whitespace
 from typing import IO
 
 import fastexcel
@@ -21,7 +22,8 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_CELLS = 30_000_000
 _CHUNK_ROWS = 25_000
 _BLOCK_BYTES = 4_000_000
-_CELL_NAME = r"""r\s*=\s*["'][A-Za-z]{1,8}\d{1,12}["']"""
+_CELL_NAME = r"""(?-u)r\s*=\s*["'][A-Za-z]{1,8}\d{1,12}["']"""
+_NO_DIGITS = ascii_letters + "\"'=" + whitespace
 _FAULTS = (fastexcel.FastExcelError, pl.exceptions.PolarsError, zipfile.BadZipFile, zlib.error, RuntimeError)
 
 
@@ -75,8 +77,10 @@ def _cells_spanned(part: IO[bytes]) -> int:
     rows, letters = 0, {""}
     while block := part.read(_BLOCK_BYTES) + part.readline(_BLOCK_BYTES // 100):
         names = pl.Series([block.decode("latin-1")]).str.extract_all(_CELL_NAME).explode().drop_nulls()
-        rows = max(rows, *names.str.extract(r"(\d+)").cast(pl.Int64).top_k(1), 0)
-        letters.update(names.str.extract(r"([A-Za-z]+)\d").str.to_uppercase().unique())
+        names = names.str.strip_chars_end("\"'")
+        rows = max(rows, *names.str.strip_chars_start(_NO_DIGITS).cast(pl.Int64).top_k(1), 0)
+        starts = names.str.strip_chars_end(digits).unique()
+        letters.update(starts.str.extract(r"([A-Za-z]+)$").str.to_uppercase())
     farthest = max(letters, key=lambda name: (len(name), name))
     return rows * sum(
         (ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(farthest))

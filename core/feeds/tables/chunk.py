@@ -70,7 +70,8 @@ class Chunk:
 
     def code(self, field: str) -> pl.Series:
         """Text that is usually digits."""
-        return without_point_zero(self.text(field))
+        cells = self.text(field)
+        return without_point_zero(cells) if self.layout.has(field) else cells
 
     def id(self, field: str) -> pl.Series:
         """The field's columns, joined. Names, birth dates and social security numbers are hashed."""
@@ -158,6 +159,8 @@ class Chunk:
         return amounts
 
     def whole_number(self, field: str) -> pl.Series:
+        if not self.layout.has(field):
+            return self.nothing(pl.Int64)
         cells = self.text(field)
         numbers = cells.str.extract(r"^(\d{1,15})(?:[.,]0+)?$").cast(pl.Int64)
         self.refuse(cells.is_not_null() & numbers.is_null(), f"{field}: not a whole number")
@@ -239,6 +242,8 @@ def refuse_groups(
 
 def refuse_shared_key(rows: pl.DataFrame, key: str, *within: str) -> pl.DataFrame:
     """One patient's visit or note must not replace another's."""
+    if rows[key].n_unique() == len(rows):
+        return rows
     other = pl.col("patient_id") != pl.col("patient_id").first(ignore_nulls=True).over(key, *within)
     shared = rows.filter(other)[key].implode()
     return rows.with_columns(add_fault(pl.col(key).is_in(shared), f"{key}: the same for different patients"))

@@ -49,7 +49,8 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
     rows = yield from _without_faulty_claims(rows, options)
     rows = yield from _without_repeats(rows)
     rows = cancel_lines(rows)
-    live = rows.filter(~pl.col("cancelled") | pl.col("cancelled").all().over("claim"))
+    cancelled = pl.col("cancelled")
+    live = rows.filter(~cancelled | cancelled.all().over("claim")) if rows["cancelled"].any() else rows
     codes = yield from gather_codes(live, "claim", options.system)
     claims = yield from _add_up(live, options)
     claims = claims.join(codes, on="claim", how="left", maintain_order="left")
