@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from core import topics
 from core.decoding import describe_invalid, event_adapter
-from core.events import Claim, FeedEvent, Member, Rescore, Visit
+from core.events import FeedEvent
 from core.log.isolation import MAX_MESSAGE_BYTES
 
 Parsed = tuple[FeedEvent, bytes | None] | str
@@ -59,19 +59,19 @@ def route_invalid(line: bytes) -> tuple[str, bytes]:
 
 def why_unusable(event: FeedEvent, last_day: dt.date) -> str | None:
     """Why the agents would make a dead letter of an event whose fields are each valid."""
-    if isinstance(event, Claim) and event.status == "active":
+    if event.type == "claim" and event.status == "active":
         if event.service_date is None:
             return "service_date: Field required, unless the claim is void"
         if event.service_date > last_day:
             return FUTURE_SERVICE_DATE
         if event.system is None and any(map(str.strip, event.codes)):
             return "system: Field required, since the claim has codes"
-    elif isinstance(event, Member) and event.status == "active":
+    elif event.type == "member" and event.status == "active":
         if any(span.end and span.end < span.start for span in event.coverage):
             return "coverage: a span ends before it starts"
-    elif isinstance(event, Visit) and event.date and event.date > last_day:
+    elif event.type == "visit" and event.date and event.date > last_day:
         return "date: in the future"
-    elif isinstance(event, Rescore) and event.as_of > last_day:
+    elif event.type == "rescore" and event.as_of > last_day:
         return "as_of: in the future"
     return None
 

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import ValidationError
 
 from core.decoding import describe_invalid
-from core.events import Erase, FeedEvent, System
+from core.events import FeedEvent, System
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class RefusedError(Exception):
 def accept(position: str, model: type[FeedEvent], /, **fields: Any) -> Accepted | Refused:
     """The event, or a refusal that names the fields at fault."""
     try:
-        return Accepted(position, model(**fields))
+        return Accepted(position, model.__pydantic_validator__.validate_python(fields))
     except ValidationError as error:
         return Refused(position, describe_invalid(error))
 
@@ -100,6 +100,6 @@ def apply_options(event: FeedEvent, options: ReadOptions) -> FeedEvent:
     """Apply the id map and `backfill`, in place. Whoever consumes a reader calls this, once."""
     if event.patient_id and event.patient_id in options.id_map:
         event.patient_id = options.id_map[event.patient_id]
-    if options.backfill and not isinstance(event, Erase):
+    if options.backfill and event.type != "erase":
         event.backfill = True
     return event

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from core.events import Claim, FeedEvent, Member, Note, Rescore, Visit
+from core.events import FeedEvent
 from core.feeds.records import Refused, Remark, Skipped
 from core.feeds.tables.chunk import Batch
 from core.icd.codes import is_known
@@ -120,10 +120,13 @@ class Totals:
     def add_event(self, event: FeedEvent) -> None:
         self.events[event.type] += 1
         if event.patient_id:
-            (self._noted if isinstance(event, Note) else self._known).add(event.patient_id)
-        if isinstance(event, Claim | Member | Visit | Note) and event.status == "void":
+            (self._noted if event.type == "note" else self._known).add(event.patient_id)
+        # Not isinstance, which is several times slower on pydantic's classes.
+        if event.type == "rescore":
+            self._saw_date(event.as_of)
+        elif event.type != "erase" and event.status == "void":
             self.voids[event.type] += 1
-        elif isinstance(event, Claim):
+        elif event.type == "claim":
             self._saw_date(event.service_date)
             for name, amount in ("paid", event.paid), ("charged", event.charged):
                 if amount is None:
@@ -136,11 +139,9 @@ class Totals:
                     codes[code] += 1
             else:
                 self.claims_without["codes"] += 1
-        elif isinstance(event, Visit):
+        elif event.type == "visit":
             self._saw_date(event.date)
             self._codes[event.system or "icd-10-cm"].update(item.icd10 for item in event.diagnoses)
-        elif isinstance(event, Rescore):
-            self._saw_date(event.as_of)
 
     def add_batch(self, batch: Batch) -> None:
         kind, events = batch

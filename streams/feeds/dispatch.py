@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from core.errors import UserError
-from core.events import FeedEvent, Member, Note, Visit
+from core.events import FeedEvent
 from core.feeds.event_lines import TOO_LARGE, why_unusable
 from core.feeds.records import Accepted, ReadOptions, Record, Refused, Skipped, apply_options
 from core.feeds.tables.chunk import Batch, Found, Taken
@@ -204,7 +204,7 @@ class Dispatch:
                 continue
             event = apply_options(record.event, self._options) if self._rewrites else record.event
             reason = why_unusable(event, self._last_day)
-            message = serialise(event) if isinstance(event, Visit | Note | Member) else None
+            message = serialise(event) if event.type in ("visit", "note", "member") else None
             if reason or (message and len(message) > MAX_MESSAGE_BYTES):
                 totals.add(name, Refused(record.position, reason or TOO_LARGE))
                 continue

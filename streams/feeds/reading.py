@@ -13,7 +13,7 @@ import polars as pl
 from core import topics
 from core.decoding import event_adapter
 from core.errors import UserError
-from core.events import Claim, Erase, FeedEvent, Member, routing_key
+from core.events import FeedEvent, routing_key
 from core.feeds.event_lines import route_invalid
 from core.feeds.records import ReadOptions
 from core.feeds.tables.chunk import Batch
@@ -114,7 +114,7 @@ def scan_claim_frames(paths: Sequence[Path], options: ReadOptions, totals: Total
         if isinstance(item, Batch) and item.type in ("member", "claim"):
             members, claims = (item.events, no_claims) if item.type == "member" else (no_members, item.events)
             yield ClaimFrames(members, claims, [])
-        elif isinstance(item, Sound) and isinstance(item.event, Claim | Member | Erase):
+        elif isinstance(item, Sound) and item.event.type in ("claim", "member", "erase"):
             held.append(item.event)
             if len(held) == _FRAME_EVENTS:
                 yield _frames_of(held)
@@ -126,9 +126,9 @@ def scan_claim_frames(paths: Sequence[Path], options: ReadOptions, totals: Total
 
 def _frames_of(events: list[FeedEvent]) -> ClaimFrames:
     return ClaimFrames(
-        member_frame([event for event in events if isinstance(event, Member)]),
-        claim_frame([event for event in events if isinstance(event, Claim)]),
-        [event.patient_id for event in events if isinstance(event, Erase)],
+        member_frame([event for event in events if event.type == "member"]),
+        claim_frame([event for event in events if event.type == "claim"]),
+        [event.patient_id for event in events if event.type == "erase"],
     )
 
 

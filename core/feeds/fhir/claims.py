@@ -68,9 +68,7 @@ class Claims:
         if not claim_id:
             raise RefusedError("the claim has neither an id nor an identifier")
         names = {claim_id, *[each.value for each in claim.identifier]}
-        void = claim.status in _WITHDRAWN or any(
-            each.relationship.has("replacedby") for each in claim.related
-        )
+        void = claim.status in _WITHDRAWN or (bool(claim.related) and _is_replaced(claim))
         paid = None
         if isinstance(claim, ExplanationOfBenefit):
             if claim.claim:
@@ -184,7 +182,7 @@ class Claims:
                 entry, claim, place, patient_id, notes
             )
             if concept and (stated := _best_coding(concept)):
-                (principal if _is_principal(entry.type) else others).append(stated)
+                (principal if entry.type and _is_principal(entry.type) else others).append(stated)
         return principal + others
 
     def _condition(
@@ -225,11 +223,11 @@ def _ranked_label(system: str) -> tuple[int, Label]:
 
 
 def _is_principal(kinds: tuple[Concept, ...]) -> bool:
-    for kind in kinds:
-        for coding in kind.coding:
-            if coding.code == "principal":
-                return True
-    return False
+    return any(kind.has("principal") for kind in kinds)
+
+
+def _is_replaced(claim: Claim) -> bool:
+    return any(each.relationship.has("replacedby") for each in claim.related)
 
 
 def _version(claim: Claim, void: bool) -> int:

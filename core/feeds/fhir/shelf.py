@@ -11,10 +11,16 @@ from core.feeds.facts import Scratch
 from core.feeds.fhir.resources import Identifier, Read, Reference, decode_resource
 
 _SCHEMA = """
-    CREATE TABLE held (kind, file, document, position, url, resource);
+    CREATE TABLE held (kind, file, document, position, url, resource, names);
     CREATE TABLE names (name, file, document, held, PRIMARY KEY (name, file, document)) WITHOUT ROWID;
 """
+_INDEX = """
+    INSERT OR REPLACE INTO names
+    SELECT value, file, document, held.rowid FROM held, json_each(held.names)
+    WHERE kind = ? ORDER BY held.rowid
+"""
 _COLUMNS = "held.file, held.document, position, url, resource"
+_encode = msgspec.json.Encoder().encode
 
 
 class Place(NamedTuple):
@@ -33,7 +39,7 @@ def last_id(reference: str) -> str:
     return reference.partition("/_history/")[0].rstrip("/").rpartition("/")[2]
 
 
-def identifier_name(kind: str, identifier: Identifier) -> str:
+def _identifier_name(kind: str, identifier: Identifier) -> str:
     return f"{kind}?{identifier.system}|{identifier.value}"
 
 
@@ -41,6 +47,7 @@ class Shelf:
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
         self._kinds: set[str] = set()
+        self._indexed: set[str] = set()
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
@@ -50,20 +57,14 @@ class Shelf:
     def hold(self, place: Place, resource: Read) -> None:
         kind = type(resource).__name__
         self._kinds.add(kind)
-        row = self._database.execute(
-            "INSERT INTO held VALUES (?, ?, ?, ?, ?, ?)", (kind, *place, msgspec.json.encode(resource))
-        ).lastrowid
-        if kind in ("ExplanationOfBenefit", "Coverage"):
-            return
+        self._indexed.discard(kind)
         names = [f"{kind}/{resource.id or last_id(place.url)}"]
         if place.url.startswith("urn:"):
             names.append(place.url)
         if kind in ("Patient", "Claim"):
-            names += [identifier_name(kind, identifier) for identifier in resource.identifier]
-        self._database.executemany(
-            "INSERT OR REPLACE INTO names VALUES (?, ?, ?, ?)",
-            [(name, place.file, place.document, row) for name in names],
-        )
+            names += [_identifier_name(kind, identifier) for identifier in resource.identifier]
+        row = kind, *place, _encode(resource), _encode(names).decode()
+        self._database.execute("INSERT INTO held VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def find(self, kind: str, reference: Reference, origin: Place) -> tuple[Place, Read] | None:
         """The nearest resource of that name.
@@ -77,9 +78,13 @@ class Shelf:
         elif reference.reference:
             name = f"{kind}/{last_id(reference.reference)}"
         elif reference.identifier:
-            name = identifier_name(kind, reference.identifier)
+            name = _identifier_name(kind, reference.identifier)
         else:
             return None
+        # Only now, since in most runs nothing refers to the claims.
+        if kind not in self._indexed:
+            self._database.execute(_INDEX, (kind,))
+            self._indexed.add(kind)
         query = f"SELECT {_COLUMNS} FROM names JOIN held ON held.rowid = held WHERE kind = ? AND name = ?"
         scopes = [" AND names.file = ?3 AND names.document = ?4", " AND names.file = ?3", ""]
         for known, scope in zip((4, 3, 2), scopes if reference.reference else scopes[:2], strict=False):
