@@ -20,6 +20,7 @@ from core.feeds.tables.visits import assemble_visits, read_visit_rows
 from streams.feeds.opening import FileError, blaming
 from streams.feeds.regroup import joined, regroup
 from streams.feeds.table_files import scan_table
+from streams.feeds.threads import map_ahead
 
 
 class _Kind(NamedTuple):
@@ -53,7 +54,13 @@ def read_tables(
         for number, (path, layout) in enumerate(tables):
             try:
                 with blaming(path):
-                    yield from _rows_of(path, layout, number, options, report)
+                    chunks = _chunks_of(path, layout, number, options, report)
+                    for rows, remarks in map_ahead(
+                        lambda chunk: (kind.read_rows(chunk), chunk.remarks), chunks
+                    ):
+                        yield rows
+                        for remark in remarks:
+                            report((number, remark))
             except FileError as error:
                 broken.append(number)
                 failed(error)
@@ -67,14 +74,13 @@ def read_tables(
         in_order: Iterator[pl.DataFrame] = (group.sort(FILE, cells.ROW) for group in regroup(rows, kind.key))
     else:
         in_order = sound(regroup(rows, kind.key))
-    for group in in_order:
-        if len(group):
-            yield from kind.assemble(group, options)
+    for found in map_ahead(lambda group: list(kind.assemble(group, options)), filter(len, in_order)):
+        yield from found
 
 
-def _rows_of(
+def _chunks_of(
     path: Path, layout: Layout, number: int, options: ReadOptions, report: Callable[[Found], None]
-) -> Iterator[pl.DataFrame]:
+) -> Iterator[Chunk]:
     # Without line numbers, only the other columns can tell two lines of a claim from a repeated row.
     wanted = (
         None if layout.kind == "claims" and not layout.has("line") else layout.columns_of(*layout.columns)
@@ -100,7 +106,4 @@ def _rows_of(
             options = replace(options, date_order=cells.settle_date_order(whole(dates)))
         if not options.decimal_mark and any(cells.needs_decimal_mark(text[name]) for name in amounts):
             options = replace(options, decimal_mark=cells.settle_decimal_mark(whole(amounts)))
-        chunk = Chunk(text, layout, options, number)
-        yield KINDS[layout.kind].read_rows(chunk)
-        for remark in chunk.remarks:
-            report((number, remark))
+        yield Chunk(text, layout, options, number)
