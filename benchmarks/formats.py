@@ -29,8 +29,9 @@ peak = [line.split()[1] for line in open("/proc/self/status") if line.startswith
 print(count, time.process_time() - start, int(peak) / 1024)
 """
 _OURS = (
+    "from core.feeds.documents import document_format\n"
     "from core.feeds.records import Accepted, ReadOptions\n"
-    "from streams.feeds.documents import Documents, document_format",
+    "from streams.feeds.documents import Documents",
     """
 with Documents(ReadOptions()) as documents, open(sys.argv[1], "rb") as file:
     kind = document_format(file.peek())

@@ -20,8 +20,8 @@ _TIME = r"(?i)[T ,:]+\d{1,2}:\d\d.*$"
 _YEAR_LAST = r"^(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4}|\d\d)$"
 _YEAR_FIRST = re.compile(r"(\d{4})[-/. ]+(\d{1,2})[-/. ]+(\d{1,2})Z?")
 _COMPACT = re.compile(r"((?:18|19|20|99)\d\d)(\d\d)(\d\d)(?:T?\d{4,6}(?:\.\d+)?Z?(?:[-+]\d{4})?|\.0)?")
-_MONTH_NAME = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
-_MONTHS = _MONTH_NAME.pattern.rpartition("(")[2].rstrip(")").split("|")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH_NAME = re.compile(f"(?<![a-z])({'|'.join(_MONTHS)})")
 # Below this (2000-01-01) a spreadsheet's day number could as well be SAS's, which counts from 1960.
 _SERIAL_DAYS = range(36_526, 73_051)
 _SERIAL_EPOCH = dt.date(1899, 12, 30)

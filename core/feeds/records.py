@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import ValidationError
 
 from core.decoding import describe_invalid
-from core.events import FeedEvent, System
+from core.events import Claim, FeedEvent, System
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,10 @@ def accept(position: str, model: type[FeedEvent], /, **fields: Any) -> Accepted 
         return Accepted(position, model.__pydantic_validator__.validate_python(fields))
     except ValidationError as error:
         return Refused(position, describe_invalid(error))
+
+
+def void_claim(position: str, patient_id: str, claim_id: str, version: int) -> Accepted | Refused:
+    return accept(position, Claim, patient_id=patient_id, claim_id=claim_id, version=version, status="void")
 
 
 def apply_options(event: FeedEvent, options: ReadOptions) -> FeedEvent:

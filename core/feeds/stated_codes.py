@@ -21,7 +21,7 @@ _NOT_ICD = Remark("diagnoses left out that are not ICD codes: these patients may
 _RELABELLED = Remark("diagnoses read under the ICD revision that their shape shows, against their label")
 _INFERRED = Remark("diagnoses with no code system, read by their shape and date")
 _NO_SYSTEM = Remark("diagnoses left out that have no code system and no date to tell it by: use --system")
-_MIXED = Remark("diagnoses left out whose ICD revision is not that of the record's first")
+MIXED_REVISIONS = Remark("diagnoses left out whose ICD revision is not that of the record's first")
 
 
 def settle_codes(
@@ -41,7 +41,7 @@ def settle_codes(
         if found == system:
             codes.setdefault(code, place)
         else:
-            remarks.append(_MIXED)
+            remarks.append(MIXED_REVISIONS)
     return system, codes
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from core.events import FeedEvent
 from core.feeds.records import Refused, Remark, Skipped
-from core.feeds.tables.chunk import Batch
+from core.feeds.tables.found import Batch
 from core.icd.codes import is_known
 
 EXIT_NOTHING_READ = 1

@@ -14,9 +14,9 @@ import polars as pl
 from core.cost.attributes import AGE_NAMES, ID_NAMES, is_identifying
 from core.events import Member, Scalar
 from core.feeds.cells import NULL_WORDS, ROW, parse_numbers, settle_decimal_mark
+from core.feeds.footers import without_footers
 from core.feeds.headers import column_name
 from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped, accept
-from core.feeds.tables.chunk import is_footer
 from streams.feeds.opening import blaming
 from streams.feeds.table_files import scan_table
 
@@ -87,14 +87,9 @@ def _scan(
         measures = (cells for chunk in chunks for cells in chunk.drop(ROW) if not is_identifying(cells.name))
         options = replace(options, decimal_mark=options.decimal_mark or settle_decimal_mark(measures))
         for chunk in scan_table(path, options, refuse=set_aside):
-            footers = is_footer(chunk)
-            if set_aside and footers.any():
-                set_aside(
-                    Skipped(
-                        f"row {chunk[ROW].filter(footers)[0]}", "totals and footnotes", int(footers.sum())
-                    )
-                )
-            rows = chunk.filter(~footers)
+            rows, footers = without_footers(chunk)
+            if set_aside and footers:
+                set_aside(footers)
             yield rows[ROW].to_list(), {cells.name: _values(cells, options) for cells in rows.drop(ROW)}
 
 

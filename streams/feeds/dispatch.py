@@ -13,7 +13,7 @@ from core.errors import UserError
 from core.events import FeedEvent
 from core.feeds.event_lines import TOO_LARGE, why_unusable
 from core.feeds.records import Accepted, ReadOptions, Record, Refused, Skipped, apply_options
-from core.feeds.tables.chunk import Batch, Found, Taken
+from core.feeds.tables.found import Batch, Found, Taken
 from core.feeds.tables.layout import Layout, lacking_columns
 from core.feeds.totals import Totals
 from core.log.isolation import MAX_MESSAGE_BYTES

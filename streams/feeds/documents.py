@@ -4,11 +4,9 @@ import sqlite3
 from typing import Self
 
 from core.errors import UserError
-from core.feeds.documents import DocumentReader, document_format
+from core.feeds.documents import DocumentReader
 from core.feeds.recent import Recent
 from core.feeds.records import ReadOptions
-
-__all__ = ["Documents", "document_format"]
 
 
 class Documents(DocumentReader):

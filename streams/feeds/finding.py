@@ -10,11 +10,11 @@ import polars as pl
 
 from core.errors import UserError
 from core.feeds.cells import ROW
+from core.feeds.documents import document_format
 from core.feeds.headers import column_name, find_separator, first_rows
 from core.feeds.records import ReadOptions, Skipped
 from core.feeds.tables.layout import Layout, find_layout
 from streams.feeds.attribute_table import is_attribute_table
-from streams.feeds.documents import document_format
 from streams.feeds.opening import printable, read_head, require_text, suffix_of
 from streams.feeds.rejects import is_rejects_file
 from streams.feeds.table_files import is_binary_table, scan_table, table_columns

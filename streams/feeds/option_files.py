@@ -12,6 +12,7 @@ from core.errors import UserError
 from core.feeds.cells import ROW
 from core.feeds.headers import column_name
 from core.feeds.records import ReadOptions
+from core.feeds.tables.chunk import MAX_ID_CHARACTERS
 from core.feeds.tables.names import FIELDS
 from core.feeds.tables.words import VOCABULARIES, plain_word
 from streams.feeds.opening import blaming, open_text, printable
@@ -77,8 +78,8 @@ def load_id_map(path: Path, options: ReadOptions) -> dict[str, str]:
             raise UserError("an id map starts with a header that has no digits, such as from,to")
         moves: dict[str, str] = {}
         for old, new, row in table.select(*table.columns[:2], ROW).iter_rows():
-            if old is None or new is None or len(new) > 200:
-                raise UserError(f"row {row}: an id is empty, or has over 200 characters")
+            if old is None or new is None or len(new) > MAX_ID_CHARACTERS:
+                raise UserError(f"row {row}: an id is empty, or has over {MAX_ID_CHARACTERS} characters")
             if old != new and moves.setdefault(old, new) != new:
                 raise UserError(f"row {row}: an earlier row gives this id another")
         for old in moves:

@@ -16,8 +16,8 @@ from core.errors import UserError
 from core.events import FeedEvent, routing_key
 from core.feeds.event_lines import route_invalid
 from core.feeds.records import ReadOptions
-from core.feeds.tables.chunk import Batch
 from core.feeds.tables.events import claim_frame, event_bytes, event_keys, member_frame
+from core.feeds.tables.found import Batch
 from core.feeds.totals import Totals
 from streams.feeds.dispatch import Dispatch, Invalid, Sound, serialise
 from streams.feeds.finding import Source

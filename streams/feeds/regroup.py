@@ -10,7 +10,7 @@ from typing import IO
 import polars as pl
 
 from core.errors import UserError
-from core.feeds.tables.chunk import FAULT
+from core.feeds.tables.found import FAULT
 
 MOST_ROWS = 50_000
 MOST_BYTES = 32_000_000

@@ -19,8 +19,6 @@ from streams.feeds.delimited import DelimitedTable
 from streams.feeds.opening import blaming, read_head
 from streams.feeds.workbooks import open_worksheet
 
-__all__ = ["ROW", "is_binary_table", "read_table", "scan_table", "table_columns"]
-
 _CHUNK_ROWS = 50_000
 _PARQUET_MAGIC = b"PAR1"
 _ZIP_MAGIC = b"PK\x03\x04"

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import polars as pl
 
 from core.feeds import cells
-from core.feeds.records import ReadOptions, Refused, Skipped
-from core.feeds.tables.chunk import FILE, Chunk, Found, is_footer
+from core.feeds.footers import without_footers
+from core.feeds.records import ReadOptions, Refused
+from core.feeds.tables.chunk import Chunk
 from core.feeds.tables.claim_ids import fill_patients
 from core.feeds.tables.claim_rows import read_claim_rows
 from core.feeds.tables.claims import assemble_claims
+from core.feeds.tables.found import FILE, Found
 from core.feeds.tables.layout import DATE_FIELDS, MONEY_FIELDS, Layout
 from core.feeds.tables.members import assemble_members, read_member_rows
 from core.feeds.tables.notes import assemble_notes, read_note_rows
@@ -95,12 +97,10 @@ def _chunks_of(
     def refuse(refused: Refused) -> None:
         report((number, refused))
 
-    for text in joined(scan_table(path, options, wanted, refuse, untrimmed=layout.columns_of("text"))):
-        if len(footers := text[cells.ROW].filter(footer := is_footer(text))):
-            report(
-                (number, Skipped(f"row {footers[0]}", "totals, footers and repeated headers", len(footers)))
-            )
-            text = text.filter(~footer)
+    for read in joined(scan_table(path, options, wanted, refuse, untrimmed=layout.columns_of("text"))):
+        text, footers = without_footers(read)
+        if footers:
+            report((number, footers))
         # One spelling holds for the whole file, and what settles it may come at the end.
         if not options.date_order and any(cells.needs_date_order(text[name]) for name in dates):
             options = replace(options, date_order=cells.settle_date_order(whole(dates)))

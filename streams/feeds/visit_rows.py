@@ -1,6 +1,6 @@
 """The cells of a visit table, put in the form that events take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -8,9 +8,10 @@ from core.coding.findings import ITEM_COLUMNS
 from core.coding.visit_record import DRUG, LAB, RADIOLOGY
 from core.feeds.cells import ROW, parse_dates, parse_numbers, without_null_words, without_point_zero
 from core.feeds.records import ReadOptions
+from core.feeds.tables.found import FAULT
+from core.feeds.tables.words import SEXES, STATUSES, VISIT_SETTINGS, meanings_of
 
 REGISTRATION, DIAGNOSES = "registration", "diagnoses"
-FAULT = "#fault"
 COLUMNS = {
     "drugs": ITEM_COLUMNS[DRUG],
     "labs": ITEM_COLUMNS[LAB],
@@ -28,10 +29,7 @@ _MEASURES = ("age", "wt", "pulse", "resp", "temp", "sbp", "dbp", "spo2", "pain",
 _RESULTS = ("value", "ref_low", "ref_high")
 # "Na" is sodium, and "-" or "none" is a result.
 _NEVER_NULL_WORDS = ("name", "lab_name", "value", ROW)
-_SETTINGS = {"opd": "opd", "outpatient": "opd", "ipd": "ipd", "inpatient": "ipd"}
-_SEXES = {"f": "f", "female": "f", "m": "m", "male": "m"}
 _DEFAULTS = {"dx_type": "0", "version": "1"}
-_WITHDRAWN = ["void", "cancelled", "canceled", "deleted", "entered-in-error"]
 
 
 def our_names(columns: Sequence[str], options: ReadOptions) -> dict[str, str]:
@@ -49,14 +47,13 @@ def clean_rows(rows: pl.DataFrame, kind: str, options: ReadOptions) -> pl.DataFr
     rows = rows.with_columns(
         without_null_words(rows[name]) for name in rows.columns if name not in _NEVER_NULL_WORDS
     )
-    for name, words in options.values.items():
-        if name in rows.columns:
-            lowered = {theirs.lower(): ours for theirs, ours in words.items()}
-            translated = pl.col(name).str.to_lowercase().replace_strict(lowered, default=pl.col(name))
-            rows = rows.with_columns(translated)
+
+    def meanings(name: str, vocabulary: Mapping[str, str]) -> pl.Series:
+        return meanings_of(rows[name], vocabulary, options.values.get(name, {}))
+
     if "setting" not in rows.columns:
         rows = rows.with_columns(setting=pl.lit(None, pl.String))
-    settings = rows["setting"].str.to_lowercase().replace_strict(_SETTINGS, default=None)
+    settings = meanings("setting", VISIT_SETTINGS)
     faults = {
         "txn: empty": rows["txn"].is_null(),
         "setting: should be opd or ipd": settings.is_null() & rows["setting"].is_not_null(),
@@ -64,8 +61,7 @@ def clean_rows(rows: pl.DataFrame, kind: str, options: ReadOptions) -> pl.DataFr
     cleaned = [settings, without_point_zero(rows["txn"])]
     cleaned += [rows[name].fill_null(value) for name, value in _DEFAULTS.items() if name in rows]
     if "status" in rows.columns:
-        withdrawn = dict.fromkeys(_WITHDRAWN, "void")
-        cleaned.append(rows["status"].str.to_lowercase().replace_strict(withdrawn, default="active"))
+        cleaned.append(meanings("status", STATUSES).replace_strict({"void": "void"}, default="active"))
     if "dx_type" in rows.columns:
         faults["dx_type: should be 0 to 5"] = ~rows["dx_type"].str.contains(r"^[0-5](\.0+)?$").fill_null(True)
     if kind == "labs":
@@ -73,7 +69,7 @@ def clean_rows(rows: pl.DataFrame, kind: str, options: ReadOptions) -> pl.DataFr
     if kind == REGISTRATION:
         cleaned += [_with_points(rows[name], options) for name in _MEASURES if name in rows.columns]
         if "sex" in rows.columns:
-            cleaned.append(rows["sex"].str.to_lowercase().replace(_SEXES))
+            cleaned.append(meanings("sex", SEXES).fill_null(rows["sex"]).str.to_lowercase())
     rows = rows.with_columns(cleaned)
     if kind == REGISTRATION and (dates := _dates(rows, options)) is not None:
         if "date" in rows.columns:

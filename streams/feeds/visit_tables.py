@@ -19,11 +19,13 @@ import polars as pl
 
 from core.errors import UserError
 from core.events import Visit
+from core.feeds.cells import ROW
+from core.feeds.footers import without_footers
 from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped, accept
-from core.feeds.tables.chunk import is_footer
+from core.feeds.tables.found import FAULT
 from streams.feeds.opening import blaming
-from streams.feeds.table_files import ROW, scan_table, table_columns
-from streams.feeds.visit_rows import COLUMNS, DIAGNOSES, FAULT, REGISTRATION, clean_rows, our_names
+from streams.feeds.table_files import scan_table, table_columns
+from streams.feeds.visit_rows import COLUMNS, DIAGNOSES, REGISTRATION, clean_rows, our_names
 
 _OUTPATIENT = {"reg": REGISTRATION, "dru": "drugs", "lab": "labs", "rad": "radiology", "dx": DIAGNOSES}
 _INPATIENT = {"adm": REGISTRATION, "idru": "drugs", "ilab": "labs", "irad": "radiology", "idx": DIAGNOSES}
@@ -81,11 +83,11 @@ def _load(file: Path, options: ReadOptions, database: sqlite3.Connection) -> Ite
     unstated = "ipd" if name in _INPATIENT else _EITHER if name == "dx" else None
     misfits: list[Refused] = []
     for chunk in scan_table(file, options, names, misfits.append):
-        footers = is_footer(chunk)
-        if footers.any():
-            yield Skipped(file.name, "a line of totals, or a footer", int(footers.sum()))
+        rows, footers = without_footers(chunk)
+        if footers:
+            yield footers
         with blaming(file):
-            rows = clean_rows(chunk.filter(~footers).rename(names), kind, options)
+            rows = clean_rows(rows.rename(names), kind, options)
         misfits += [Refused(f"row {n}", fault) for n, fault in rows.select(ROW, FAULT).drop_nulls().rows()]
         yield from (each._replace(position=f"{file.name} {each.position}") for each in misfits)
         misfits.clear()

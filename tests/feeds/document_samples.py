@@ -4,8 +4,9 @@ import base64
 import io
 import json
 
+from core.feeds.documents import document_format
 from core.feeds.records import Accepted, ReadOptions, Refused, Remark, Skipped
-from streams.feeds.documents import Documents, document_format
+from streams.feeds.documents import Documents
 
 
 class Reading:

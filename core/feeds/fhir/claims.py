@@ -20,7 +20,16 @@ from core.feeds.fhir.resources import (
 )
 from core.feeds.fhir.shelf import Place, last_id
 from core.feeds.recent import Recent
-from core.feeds.records import Accepted, ReadOptions, Record, RefusedError, Remark, Skipped, accept
+from core.feeds.records import (
+    Accepted,
+    ReadOptions,
+    Record,
+    RefusedError,
+    Remark,
+    Skipped,
+    accept,
+    void_claim,
+)
 from core.feeds.stamps import FINAL_VERSION, SECOND_BITS, day_written, seconds
 from core.feeds.stated_codes import Label, settle_codes
 
@@ -62,7 +71,7 @@ class Claims:
     def records(self, claim: Claim, place: Place) -> list[Record]:
         if claim.use in _NOT_INCURRED or claim.status == "draft":
             return [Skipped(place.position, "a draft, an estimate or a request for authorisation")]
-        notes: list[Record] = []
+        records: list[Record] = []
         patient_id, person = self._references.patient(claim.patient, claim, place)
         claim_id, billed = self._references.safe(own_id(claim, place)), None
         if not claim_id:
@@ -76,29 +85,29 @@ class Claims:
                 claim_id = paired_id or claim_id
             paid = amounts.paid(claim)
             if amounts.is_denied(claim):
-                notes.append(Remark("denied claims, whose diagnoses count and whose payment is 0"))
+                records.append(Remark("denied claims, whose diagnoses count and whose payment is 0"))
                 paid = 0.0
         elif not void and self._paired.of(f"{patient_id}\n{claim_id}"):
             return [Skipped(place.position, "a Claim that is read with its ExplanationOfBenefit")]
         charged = amounts.charged(claim)
         if charged is None and billed:
             charged = amounts.charged(billed[1])
-        superseded = self._superseded(claim, place, patient_id, claim_id, notes) if claim.related else []
-        stated = self._diagnoses(claim, place, patient_id, notes)
+        superseded = self._superseded(claim, place, patient_id, claim_id, records) if claim.related else []
+        stated = self._diagnoses(claim, place, patient_id, records)
         if billed and not stated:
-            stated = self._diagnoses(billed[1], billed[0], patient_id, notes)
+            stated = self._diagnoses(billed[1], billed[0], patient_id, records)
         if (paid or 0) < 0 or (charged or 0) < 0:
             if superseded or billed:
                 void = True
             elif not void:
-                notes.append(
+                records.append(
                     Remark("reversals that name no original: the money is taken back, not the visit")
                 )
                 stated = []
         day = (billed and _service_day(billed[1])) or _service_day(claim)
         if day is None and not void:
             raise RefusedError("no date of service written YYYY-MM-DD, in billablePeriod or on an item")
-        system, codes = settle_codes(stated, day, self._options.system, notes)
+        system, codes = settle_codes(stated, day, self._options.system, records)
         event = accept(
             place.position,
             events.Claim,
@@ -122,16 +131,8 @@ class Claims:
             self._paired.add(f"{patient_id}\n{claim_id}")
         for name in names:
             self._ids.put((patient_id, name), claim_id)
-        for old in superseded:
-            withdrawn = {
-                "patient_id": patient_id,
-                "claim_id": old,
-                "version": FINAL_VERSION,
-                "status": "void",
-            }
-            notes.append(accept(place.position, events.Claim, **withdrawn))
-        notes.append(event)
-        return notes
+        voids = [void_claim(place.position, patient_id, old, FINAL_VERSION) for old in superseded]
+        return [*records, *voids, event]
 
     def _claim_named(
         self, reference: Reference, owner: Claim, place: Place, patient_id: str
@@ -153,7 +154,7 @@ class Claims:
             return True
 
     def _superseded(
-        self, claim: Claim, place: Place, patient_id: str, claim_id: str, notes: list[Record]
+        self, claim: Claim, place: Place, patient_id: str, claim_id: str, records: list[Record]
     ) -> list[str]:
         superseded = []
         for related in claim.related:
@@ -164,7 +165,7 @@ class Claims:
             name = named or (self._references.safe(identifier.value) if identifier else "")
             known = self._ids.get((patient_id, name))
             if not (known or found):
-                notes.append(
+                records.append(
                     Remark("FHIR corrections with no original nearby; each lands on a claim of that id")
                 )
             if (known or name) not in ("", claim_id):
@@ -172,21 +173,21 @@ class Claims:
         return superseded
 
     def _diagnoses(
-        self, claim: Claim, place: Place, patient_id: str, notes: list[Record]
+        self, claim: Claim, place: Place, patient_id: str, records: list[Record]
     ) -> list[tuple[Label, str]]:
         """One for each entry, the principal diagnosis first."""
         principal: list[tuple[Label, str]] = []
         others: list[tuple[Label, str]] = []
         for entry in claim.diagnosis:
             concept = entry.diagnosis_codeable_concept or self._condition(
-                entry, claim, place, patient_id, notes
+                entry, claim, place, patient_id, records
             )
             if concept and (stated := _best_coding(concept)):
                 (principal if entry.type and _is_principal(entry.type) else others).append(stated)
         return principal + others
 
     def _condition(
-        self, entry: Diagnosis, claim: Claim, place: Place, patient_id: str, notes: list[Record]
+        self, entry: Diagnosis, claim: Claim, place: Place, patient_id: str, records: list[Record]
     ) -> Concept | None:
         if (reference := entry.diagnosis_reference) is None:
             return None
@@ -195,7 +196,7 @@ class Claims:
         if found is None or not (
             contained or self._is_about(found[1].subject, found[1], found[0], patient_id)
         ):
-            notes.append(
+            records.append(
                 Remark("diagnoses left out whose Condition is in none of the files: send them together")
             )
             return None

@@ -37,18 +37,18 @@ class Members:
         self._parts, self._references = Facts(scratch, "member_parts"), references
 
     def add_patient(self, patient: Patient, place: Place) -> list[Record]:
-        notes: list[Record] = []
+        records: list[Record] = []
         born, died = _day(patient.birth_date), _day(patient.deceased_date_time, last=True)
         if patient.birth_date and not born:
-            notes.append(Remark("birth dates that are not dates, left out"))
+            records.append(Remark("birth dates that are not dates, left out"))
         if (patient.deceased_boolean or patient.deceased_date_time) and not died:
-            notes.append(Remark("patients who are said to have died, with no date: they are still scored"))
+            records.append(Remark("patients who are said to have died, with no date: they are still scored"))
         if any(link.type in ("replaced-by", "replaces") for link in patient.link):
-            notes.append(Remark("merges of patients (Patient.link) that were NOT applied: use --id-map"))
+            records.append(Remark("merges of patients (Patient.link) that were NOT applied: use --id-map"))
         part = _Part(place.file, place.position, seconds(patient.meta.last_updated))
         part.sex, part.born, part.died = SEXES.get(patient.gender.lower()), born, died
         self._parts.add(self._references.patient_id(patient, place), msgspec.json.encode(part))
-        return notes
+        return records
 
     def add_coverage(self, coverage: Coverage, place: Place) -> list[Record]:
         patient_id, _ = self._references.patient(coverage.beneficiary, coverage, place)

@@ -30,6 +30,7 @@ MAX_BUNDLE_DEPTH = 8
 
 _RESOURCE_TYPE = re.compile(r"[A-Z][a-z][A-Za-z]{1,40}")
 _FIELD_AT_FAULT = re.compile(r" - at `\$\.([\w.\[\]]+)`$")
+_PARTIAL = "the history is partial without the other pages"
 _FAULTS = (RefusedError, msgspec.DecodeError, RecursionError, ArithmeticError, UnicodeError)
 
 
@@ -130,9 +131,6 @@ class FhirReader:
             yield Remark(f"bundles that are one page of a search ({entries} of {bundle.total}): {_PARTIAL}")
         elif any(link.relation in ("next", "previous", "prev") for link in bundle.link):
             yield Remark(f"bundles that are one page of a search: {_PARTIAL}")
-
-
-_PARTIAL = "the history is partial without the other pages"
 
 
 def _refusal(place: Place, error: BaseException) -> Refused:

@@ -60,7 +60,6 @@ class Adjudication(Element):
 
 
 class Diagnosis(Element):
-    sequence: int = 0
     diagnosis_codeable_concept: Concept | None = None
     diagnosis_reference: Reference | None = None
     type: tuple[Concept, ...] = ()
@@ -90,7 +89,6 @@ class Related(Element):
 class Payment(Element):
     amount: Money = Money()
     type: Concept = Concept()
-    date: str = ""
 
 
 class Resource(Element, tag_field="resourceType"):

@@ -40,6 +40,7 @@ _TEXT_TYPES = frozenset({"TX", "FT", "ST", "ED", "RP"})
 _SHORTEST_REPORT = 80
 # From what was asked for to what was given, each with the field that names the drug.
 _DRUG_FIELDS = {"RXO": 1, "RXE": 2, "RXG": 4, "RXD": 2, "RXA": 5}
+_ATTACHMENT = Remark("attachments and links left out, since they are not plain text")
 _BLANKS = [""] * 9
 _NUMBER = r"-?(?:\d+(?:\.\d+)?|\.\d+)"
 _RANGE = re.compile(rf"({_NUMBER})\s*-\s*({_NUMBER})|<=?\s*({_NUMBER})|>=?\s*({_NUMBER})")
@@ -75,9 +76,9 @@ def group_orders(segments: list[Segment]) -> list[Order]:
 class Items:
     """Collects one patient's items. `sent` is the message's time, in seconds."""
 
-    def __init__(self, message: Message, sent: int, notes: list[Record]) -> None:
+    def __init__(self, message: Message, sent: int, records: list[Record]) -> None:
         self._syntax, self._value = message.syntax, message.syntax.value
-        self._sent, self._notes = sent, notes
+        self._sent, self._records = sent, records
         self.labs: list[Item] = []
         self.drugs: list[Item] = []
         self.radiology: list[Item] = []
@@ -88,7 +89,7 @@ class Items:
     ) -> tuple[System | None, list[Item]]:
         """In a snapshot, a diagnosis with no identifier replaces the one that last had its place."""
         value = self._value
-        system, codes = settle_codes(map(self._stated_code, segments), day, default, self._notes)
+        system, codes = settle_codes(map(self._stated_code, segments), day, default, self._records)
         items = []
         for code, place in codes.items():
             segment = segments[place]
@@ -115,7 +116,7 @@ class Items:
             if not code or other not in (*_NOT_ICD, "unstated"):
                 return other, alternate
         if not code:
-            self._notes.append(Remark("DG1 segments with no code"))
+            self._records.append(Remark("DG1 segments with no code"))
         return label, code
 
     def add(self, order: Order, with_results: bool) -> None:
@@ -136,16 +137,10 @@ class Items:
         observations = order.observations if with_results else []
         status = "X" if cancelled else value(order.request, 25)
         report = ""
-        if order.request is not ABSENT and all(each.field(2) in _TEXT_TYPES for each in observations):
-            text = self.text(observations)
-            narrative = any(each.field(2) != "ST" for each in observations) and len(text) >= _SHORTEST_REPORT
-            if observations and (imaging or narrative):
-                report, status = text, status or value(observations[0], 11)
-                if all(value(each, 11) in _WITHDRAWN for each in observations):
-                    status = "D"
-                if report or status in _WITHDRAWN:
-                    self.reports.append({"id": name, "text": report, **_versioned(status, self._sent)})
-                observations = []
+        if order.request is not ABSENT and (found := self._report(observations, imaging, status)):
+            (report, status), observations = found, []
+            if report or status in _WITHDRAWN:
+                self.reports.append({"id": name, "text": report, **_versioned(status, self._sent)})
         if imaging:
             study = {"id": name, "location": test, "report": report or None}
             self.radiology.append(
@@ -155,23 +150,34 @@ class Items:
         for observation in observations:
             self._add_result(observation, name, test, cancelled, seen)
 
+    def _report(self, observations: list[Segment], imaging: bool, status: str) -> tuple[str, str] | None:
+        """The text and its status, if the observations are one report and not results."""
+        if not observations or any(each.field(2) not in _TEXT_TYPES for each in observations):
+            return None
+        text = self.text(observations)
+        narrative = any(each.field(2) != "ST" for each in observations) and len(text) >= _SHORTEST_REPORT
+        if not (imaging or narrative):
+            return None
+        statuses = [self._value(each, 11) for each in observations]
+        return text, "D" if _WITHDRAWN.issuperset(statuses) else status or statuses[0]
+
     def _add_result(
         self, segment: Segment, order: str, panel: str, cancelled: bool, seen: dict[str, int]
     ) -> None:
         value = self._value
         kind, status = segment.field(2), "X" if cancelled else value(segment, 11)
         if kind in ("ED", "RP"):
-            self._notes.append(_ATTACHMENT)
+            self._records.append(_ATTACHMENT)
             return
         if kind == "SN":
             result = "".join(value(segment, 5, part) for part in (1, 2, 3, 4))
         else:
             result = (kind in ("CE", "CWE", "CNE") and value(segment, 5, 2)) or value(segment, 5)
         if status not in _WITHDRAWN and (not result or status in ("I", "O", "N")):
-            self._notes.append(Remark("results left out that are pending or have no value"))
+            self._records.append(Remark("results left out that are pending or have no value"))
             return
         if status in _PRELIMINARY:
-            self._notes.append(Remark("preliminary results, kept until a final one replaces them"))
+            self._records.append(Remark("preliminary results, kept until a final one replaces them"))
         _, _, _, identifier, part, _, unit, normal, flag = (segment + _BLANKS)[:9]
         code, test = _test(self._syntax, identifier[:500], unit[:100], normal[:100], flag[:100])
         # With no order, only its time tells one reading of a vital sign from the next.
@@ -185,14 +191,14 @@ class Items:
         value, stages = self._value, list(_DRUG_FIELDS)
         named = [each for each in order.drugs if each.field(_DRUG_FIELDS[each[0]])]
         if not named:
-            self._notes.append(Remark("pharmacy orders that name no drug"))
+            self._records.append(Remark("pharmacy orders that name no drug"))
             return
         segment = max(named, key=lambda each: stages.index(each[0]))
         number = _DRUG_FIELDS[segment[0]]
         if segment[0] == "RXA":
             cancelled = cancelled or value(segment, 20) in ("RE", "NA") or value(segment, 21) == "D"
         elif segment[0] != "RXD" and not cancelled:
-            self._notes.append(Remark("drugs that were ordered, and are not known to have been given"))
+            self._records.append(Remark("drugs that were ordered, and are not known to have been given"))
         code, name = value(segment, number), value(segment, number, 2)
         self.drugs.append(
             {
@@ -219,7 +225,7 @@ class Items:
                 lines += map(syntax.text, segment.field(5).split(syntax.repetition))
             elif kind in ("ED", "RP"):
                 if (attached := self._attached_text(segment)) is None:
-                    self._notes.append(_ATTACHMENT)
+                    self._records.append(_ATTACHMENT)
                 else:
                     lines.append(attached)
         return "\n".join(lines)
@@ -234,9 +240,6 @@ class Items:
             return decode(data).decode("utf-8-sig") if decode else data
         except ValueError:
             return None
-
-
-_ATTACHMENT = Remark("attachments and links left out, since they are not plain text")
 
 
 def _label(name: str) -> Label:

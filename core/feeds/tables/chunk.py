@@ -1,39 +1,20 @@
-"""A chunk of a table's text, read field by field, and what the table readers yield."""
+"""A chunk of a table's text, read field by field."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
 
 import polars as pl
 
 from core.feeds.cells import ROW, parse_dates, parse_numbers, without_null_words, without_point_zero
 from core.feeds.identity import Identities, is_written_as_ssn, plain_name
-from core.feeds.records import ReadOptions, Refused, RefusedError, Remark, Skipped
+from core.feeds.records import ReadOptions, RefusedError, Remark
+from core.feeds.tables.found import FAULT, FILE
 from core.feeds.tables.layout import Layout
 from core.feeds.tables.names import BIRTH_COLUMN, SSN_COLUMN
-from core.feeds.tables.words import plain_word
+from core.feeds.tables.words import meanings_of
 
-FILE = "#file"
-FAULT = "#fault"
 MAX_ID_CHARACTERS = 200
 MAX_AMOUNT = 1e9
 _FIRST_YEAR = 1880
-
-
-class Batch(NamedTuple):
-    """Valid events of one type, a row each, with the id map applied. Columns are the events' fields."""
-
-    type: str
-    events: pl.DataFrame
-
-
-class Taken(NamedTuple):
-    """Rows that went into a batch."""
-
-    rows: int
-
-
-Found = tuple[int, Skipped | Refused | Remark | Batch | Taken]
-"""With the number of its file."""
 
 
 class Chunk:
@@ -113,7 +94,7 @@ class Chunk:
         if not marked:
             return cells
         dashed = cells.filter(cells.str.contains(r"\d{3}-\d\d-\d{4}")).unique()
-        return self._hide(cells, filter(is_written_as_ssn, dashed), field, ids.hidden_ssn)
+        return self._hide(cells, [text for text in dashed if is_written_as_ssn(text)], field, ids.hidden_ssn)
 
     def _hide(
         self, cells: pl.Series, personal: Iterable[str | None], field: str, hide: Callable[[str], str]
@@ -170,10 +151,7 @@ class Chunk:
         """The meaning of each cell, through the mapping file first; null if it has none."""
         if not self.layout.has(field):
             return self.nothing(pl.String)
-        cells, own = self.text(field), self.options.values.get(field, {})
-        spellings = cells.drop_nulls().unique()
-        meanings = [vocabulary.get(own.get(word, word)) for word in map(plain_word, spellings)]
-        return cells.replace_strict(spellings, pl.Series(meanings, dtype=pl.String), default=None)
+        return meanings_of(self.text(field), vocabulary, self.options.values.get(field, {}))
 
     def known_word(self, field: str, vocabulary: Mapping[str, str], *, needed: bool = False) -> pl.Series:
         """As `word`, but one with no meaning is remarked on or, if `needed`, refuses its row."""
@@ -187,77 +165,3 @@ class Chunk:
         """The fields, beside each row's place and fault."""
         frame = pl.DataFrame({**fields, ROW: self.cells[ROW], FAULT: self._faults})
         return frame.with_columns(pl.lit(self._file, pl.Int64).alias(FILE))
-
-
-def is_footer(cells: pl.DataFrame) -> pl.Series:
-    """Whether each row is a line of totals, the header again, or a lone phrase in a wider table."""
-    first = cells.to_series()
-    heading = r"[\W_]*".join(map(pl.escape_regex, first.name.split("_")))
-    totals = first.str.contains(rf"(?i)^((grand |sub-?)?(totals?|sum)\s*:?|\W?{heading})$").fill_null(False)
-    phrase = first.str.contains(r"^\W|\s").fill_null(False)
-    if cells.width <= 3 or not phrase.any():
-        return totals
-    return totals | (
-        phrase & cells.select(pl.all_horizontal(pl.exclude(first.name, ROW).is_null())).to_series()
-    )
-
-
-def refusals(rows: pl.DataFrame) -> Iterator[Found]:
-    ids = [name + "=" + pl.col(name) for name in ("patient_id", "claim_id", "txn", "note_id") if name in rows]
-    excerpt = pl.concat_str(ids, separator=" ", ignore_nulls=True)
-    refused = rows.filter(pl.col(FAULT).is_not_null()).select(FILE, ROW, FAULT, excerpt)
-    for file, row, reason, named in refused.iter_rows():
-        yield file, Refused(f"row {row}", reason, named)
-
-
-def skips(rows: pl.DataFrame, reason: str) -> Iterator[Found]:
-    for file, first, count in rows.group_by(FILE).agg(pl.col(ROW).min(), pl.len()).iter_rows():
-        yield file, Skipped(f"row {first}", reason, count)
-
-
-def takings(rows: pl.DataFrame) -> Iterator[Found]:
-    for file, count in rows.group_by(FILE).len().iter_rows():
-        yield file, Taken(count)
-
-
-def remarks(rows: pl.DataFrame, where: pl.Expr, reason: str) -> Iterator[Found]:
-    for file, count in rows.select(pl.col(FILE).filter(where)).group_by(FILE).len().iter_rows():
-        yield file, Remark(reason, count)
-
-
-def add_fault(where: pl.Expr, reason: str) -> pl.Expr:
-    return pl.coalesce(FAULT, pl.when(where).then(pl.lit(reason))).alias(FAULT)
-
-
-def refuse_groups(
-    rows: pl.DataFrame, key: str, refused: pl.Series, reason: str
-) -> Generator[Found, None, pl.DataFrame]:
-    """Refuses the rows whose `key` is among `refused`, and returns the others."""
-    if refused.is_empty():
-        return rows
-    rows = rows.with_columns(add_fault(pl.col(key).is_in(refused.implode()), reason))
-    yield from refusals(rows)
-    return rows.filter(pl.col(FAULT).is_null())
-
-
-def refuse_shared_key(rows: pl.DataFrame, key: str, *within: str) -> pl.DataFrame:
-    """One patient's visit or note must not replace another's."""
-    if rows[key].n_unique() == len(rows):
-        return rows
-    other = pl.col("patient_id") != pl.col("patient_id").first(ignore_nulls=True).over(key, *within)
-    shared = rows.filter(other)[key].implode()
-    return rows.with_columns(add_fault(pl.col(key).is_in(shared), f"{key}: the same for different patients"))
-
-
-def refuse_shared_ids(rows: pl.DataFrame) -> pl.DataFrame:
-    """A family under the subscriber's id must not become one patient. A slip of day or month passes."""
-    if rows["birth_date"].null_count() == len(rows):
-        return rows
-
-    def varies(field: pl.Expr) -> pl.Expr:
-        return (field.max() != field.min()).over("patient_id", FILE, "version")
-
-    born = pl.col("birth_date")
-    shared = varies(born.dt.year()) | (varies(born) & varies(pl.col("sex") == "F"))
-    reason = "patient_id: shared by people with different birth dates; join more columns to it with --mapping"
-    return rows.with_columns(add_fault(shared, reason))

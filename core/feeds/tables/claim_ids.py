@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import polars as pl
 
-from core.feeds.tables.chunk import FAULT, FILE, Found, add_fault, remarks
+from core.feeds.tables.found import FAULT, FILE, Found, add_fault, remarks
 from core.feeds.tables.reversals import NEGATIVE
 
 DERIVED_PREFIX = "row-"

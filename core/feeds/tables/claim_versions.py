@@ -4,8 +4,8 @@ from collections.abc import Generator
 
 import polars as pl
 
-from core.feeds.tables.chunk import FILE, Found, skips
 from core.feeds.tables.events import RANK
+from core.feeds.tables.found import FILE, Found, skips
 
 VOID = pl.col("status") == "void"
 _CLAIM = ("patient_id", "claim_id")

@@ -7,24 +7,23 @@ import polars as pl
 from core.events import MAX_CODES
 from core.feeds.event_lines import FUTURE_SERVICE_DATE
 from core.feeds.records import ReadOptions
-from core.feeds.tables.chunk import (
-    FAULT,
-    FILE,
-    MAX_AMOUNT,
-    Batch,
-    Found,
-    add_fault,
-    refusals,
-    refuse_groups,
-    refuse_shared_ids,
-    remarks,
-    skips,
-    takings,
-)
+from core.feeds.tables.chunk import MAX_AMOUNT
 from core.feeds.tables.claim_ids import derive_claim_ids, follow_originals, part_providers
 from core.feeds.tables.claim_versions import VOID, number_versions, without_void_lines
 from core.feeds.tables.codes import gather_codes
 from core.feeds.tables.events import CLAIM_SCHEMA, VOID_RANK, version_of
+from core.feeds.tables.found import (
+    FAULT,
+    FILE,
+    Batch,
+    Found,
+    add_fault,
+    refuse_groups,
+    remarks,
+    skips,
+    takings,
+    without_faults,
+)
 from core.feeds.tables.reversals import (
     NEGATIVE,
     cancel_claims,
@@ -32,6 +31,7 @@ from core.feeds.tables.reversals import (
     is_whole_history,
     join_undone_versions,
 )
+from core.feeds.tables.shared_ids import refuse_shared_ids
 
 _DAYS_OF_A_CLAIM = 62
 _LONE_NEGATIVE = (
@@ -92,8 +92,7 @@ def _without_faulty_claims(rows: pl.DataFrame, options: ReadOptions) -> Generato
         return rows
     tainted = pl.col(FAULT).is_not_null().any().over("claim")
     rows = rows.with_columns(add_fault(tainted, "another row of the same claim was refused"))
-    yield from refusals(rows)
-    return rows.filter(pl.col(FAULT).is_null())
+    return (yield from without_faults(rows))
 
 
 def _without_repeats(rows: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]:

@@ -9,8 +9,9 @@ import polars as pl
 
 from core.events import System
 from core.feeds.records import Record, Remark
-from core.feeds.stated_codes import ICD10_FROM, Label, settle_codes
-from core.feeds.tables.chunk import FILE, Chunk, Found, remarks
+from core.feeds.stated_codes import ICD10_FROM, MIXED_REVISIONS, Label, settle_codes
+from core.feeds.tables.chunk import Chunk
+from core.feeds.tables.found import FILE, Found, remarks
 from core.feeds.tables.words import CODE_LABELS
 
 # A word with a digit in it, so that titles and NULL are passed over.
@@ -50,10 +51,8 @@ def gather_codes(
     texts = pl.col("codes").str.extract_all(_CODE).alias("text")
     stated = rows.select(key, FILE, texts, context=context).explode("text").drop_nulls("text")
     # Each distinct spelling is read once. From there on codes are numbers, which are cheap to compare.
-    spelling = pl.col("text").cast(pl.Categorical).to_physical().cast(pl.Int64) * _CONTEXTS + pl.col(
-        "context"
-    )
-    stated = stated.with_columns(spelling=spelling)
+    text_number = pl.col("text").cast(pl.Categorical).to_physical().cast(pl.Int64)
+    stated = stated.with_columns(spelling=text_number * _CONTEXTS + pl.col("context"))
     spellings = stated.filter(pl.col("spelling").is_first_distinct())
     meanings = pl.DataFrame(
         [_meaning(text, context, default) for text, context in spellings.select("text", "context").rows()],
@@ -73,9 +72,7 @@ def gather_codes(
     found = found.with_columns(meaning("system"), meaning("code")).drop_nulls("code")
     if meanings["system"].drop_nulls().n_unique() > 1:
         other = pl.col("system") != pl.col("system").first().over(key)
-        yield from remarks(
-            found, other, "diagnoses left out whose ICD revision is not that of the record's first"
-        )
+        yield from remarks(found, other, MIXED_REVISIONS.reason)
         found = found.filter(~other)
     return found.group_by(key).agg(pl.col("system").first(), pl.col("code").alias("codes"))
 

@@ -4,27 +4,15 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from core.errors import UserError
-from core.feeds.cells import parse_numbers
 from core.feeds.records import ReadOptions
-from core.feeds.tables.chunk import (
-    FAULT,
-    FILE,
-    Batch,
-    Chunk,
-    Found,
-    add_fault,
-    refusals,
-    refuse_shared_ids,
-    skips,
-    takings,
-)
+from core.feeds.tables.chunk import Chunk
 from core.feeds.tables.events import MEMBER_SCHEMA, version_of
+from core.feeds.tables.found import FAULT, FILE, Batch, Found, add_fault, skips, takings, without_faults
+from core.feeds.tables.free_fields import free_fields
+from core.feeds.tables.shared_ids import refuse_shared_ids
 from core.feeds.tables.words import SEXES
 
 MAX_SPANS = 1_200
-_MAX_FREE_FIELDS = 900
-_MAX_FREE_BYTES = 100_000
 _OPEN_END = pl.date(9999, 12, 31)
 _FIRST_OPEN_YEAR = 2999
 
@@ -53,29 +41,6 @@ def read_member_rows(chunk: Chunk) -> pl.DataFrame:
     )
 
 
-def free_fields(chunk: Chunk, field: str) -> pl.Series:
-    """A JSON object of the columns that the mapping lists. No others: they hold names and addresses."""
-    columns = chunk.layout.columns_of(field)
-    if not columns:
-        return chunk.nothing(pl.String)
-
-    def entry(name: str) -> pl.Series:
-        cells = chunk.cells[name]
-        numbers = parse_numbers(cells, chunk.options).set(cells.str.contains(r"^0\d").fill_null(False), None)
-        as_text, as_number = (
-            pl.struct(pl.lit(held).alias(name)).struct.json_encode() for held in (cells, numbers)
-        )
-        whole = pl.when(numbers.is_not_null()).then(as_number).when(cells.is_not_null()).then(as_text)
-        return pl.select(whole.str.slice(1).str.strip_suffix("}").alias(name)).to_series()
-
-    entries = pl.concat_str(pl.all(), separator=",", ignore_nulls=True)
-    objects = pl.DataFrame([entry(name) for name in columns]).select("{" + entries + "}").to_series()
-    if len(columns) > _MAX_FREE_FIELDS:
-        raise UserError(f"--mapping lists over {_MAX_FREE_FIELDS} columns as {field}")
-    chunk.refuse(objects.str.len_bytes() > _MAX_FREE_BYTES, f"{field}: over {_MAX_FREE_BYTES:,} bytes")
-    return objects
-
-
 def assemble_members(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]:
     """Takes all the rows of some patients. The latest row to state a field gives it; spans add up."""
     rows = refuse_shared_ids(rows).with_row_index("index")
@@ -90,8 +55,7 @@ def assemble_members(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found
     # With one span missing, a covered month would pass for an unobserved one.
     tainted = pl.col(FAULT).is_not_null().any().over("patient_id")
     rows = rows.with_columns(add_fault(tainted, "another row of the same member was refused"))
-    yield from refusals(rows)
-    rows = rows.filter(pl.col(FAULT).is_null())
+    rows = yield from without_faults(rows)
     yield from takings(rows)
     people = rows.group_by("patient_id").agg(
         pl.col("sex", "birth_date", "death_date", "attributes").last(ignore_nulls=True),

@@ -7,20 +7,20 @@ import polars as pl
 from core.events import MAX_NOTE_CHARACTERS
 from core.feeds.event_lines import derived_note_id
 from core.feeds.records import ReadOptions
-from core.feeds.tables.chunk import (
+from core.feeds.tables.chunk import Chunk
+from core.feeds.tables.events import RANK, VOID_RANK, too_large, version_of
+from core.feeds.tables.found import (
     FAULT,
     FILE,
     Batch,
-    Chunk,
     Found,
     add_fault,
-    refusals,
     refuse_groups,
-    refuse_shared_key,
     skips,
     takings,
+    without_faults,
 )
-from core.feeds.tables.events import RANK, VOID_RANK, too_large, version_of
+from core.feeds.tables.shared_ids import refuse_shared_key
 from core.feeds.tables.words import STATUSES
 
 
@@ -51,8 +51,7 @@ def assemble_notes(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]:
         rows = rows.with_columns(note=pl.when(numbered).then(first).otherwise("note"))
         tainted = numbered & pl.col(FAULT).is_not_null().any().over("note_id")
         rows = rows.with_columns(add_fault(tainted, "another row of the same note was refused"))
-    yield from refusals(rows)
-    rows = rows.filter(pl.col(FAULT).is_null())
+    rows = yield from without_faults(rows)
     notes = rows.with_columns(pl.col("text").fill_null(""), rank=RANK)
     if rows["line"].count():
         notes = notes.group_by("note", maintain_order=True).agg(

@@ -4,7 +4,7 @@ from collections.abc import Generator
 
 import polars as pl
 
-from core.feeds.tables.chunk import Found, remarks
+from core.feeds.tables.found import Found, remarks
 
 NEGATIVE = pl.col("reversal") | (pl.col("paid") < 0).fill_null(False)
 _SIZE = (pl.coalesce("paid", "charged").abs() * 100).round()

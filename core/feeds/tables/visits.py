@@ -8,20 +8,12 @@ from core.events import MAX_CODES, MAX_ITEMS, MAX_NOTE_CHARACTERS
 from core.feeds.cells import parse_numbers
 from core.feeds.event_lines import FUTURE_SERVICE_DATE
 from core.feeds.records import ReadOptions
-from core.feeds.tables.chunk import (
-    FAULT,
-    FILE,
-    Batch,
-    Chunk,
-    Found,
-    refusals,
-    refuse_groups,
-    refuse_shared_key,
-    takings,
-)
+from core.feeds.tables.chunk import Chunk
 from core.feeds.tables.codes import gather_codes, stated_codes
 from core.feeds.tables.events import too_large
-from core.feeds.tables.members import free_fields
+from core.feeds.tables.found import FILE, Batch, Found, refuse_groups, takings, without_faults
+from core.feeds.tables.free_fields import free_fields
+from core.feeds.tables.shared_ids import refuse_shared_key
 from core.feeds.tables.words import SEXES, VISIT_SETTINGS
 from core.log.isolation import MAX_MESSAGE_BYTES
 
@@ -77,8 +69,8 @@ def assemble_visits(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
         visit=pl.col("index").first().over(FILE, "setting", "txn", "version")
     )
     rows = refuse_shared_key(rows, "txn", "setting")
-    yield from refusals(rows)
-    rows = rows.filter(pl.col(FAULT).is_null()).with_columns(pl.col("service_date").max().over("visit"))
+    rows = yield from without_faults(rows)
+    rows = rows.with_columns(pl.col("service_date").max().over("visit"))
     visits = rows.group_by("visit", maintain_order=True).agg(
         pl.col("setting", "txn", "version").first(),
         pl.col("patient_id", "sex", "age", "registration").first(ignore_nulls=True),

@@ -4,12 +4,21 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
+import polars as pl
+
 
 def plain_word(text: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).lower().removesuffix(".0"))
 
 
-def _meanings(spellings: Mapping[str, str]) -> dict[str, str]:
+def meanings_of(cells: pl.Series, vocabulary: Mapping[str, str], own: Mapping[str, str]) -> pl.Series:
+    """Null where a cell has none. `own` has the mapping file's words, which are tried first."""
+    spellings = cells.drop_nulls().unique()
+    meanings = [vocabulary.get(own.get(word, word)) for word in map(plain_word, spellings)]
+    return cells.replace_strict(spellings, pl.Series(meanings, dtype=pl.String), default=None)
+
+
+def _vocabulary(spellings: Mapping[str, str]) -> dict[str, str]:
     return {
         word: meaning
         for meaning, words in spellings.items()
@@ -18,8 +27,10 @@ def _meanings(spellings: Mapping[str, str]) -> dict[str, str]:
 
 
 # 1 and 2 are ISO 5218's, and Medicare's.
-SEXES = _meanings({"M": "male man 1", "F": "female woman w 2", "U": "unknown other o x unk undifferentiated"})
-CLAIM_SETTINGS = _meanings(
+SEXES = _vocabulary(
+    {"M": "male man 1", "F": "female woman w 2", "U": "unknown other o x unk undifferentiated"}
+)
+CLAIM_SETTINGS = _vocabulary(
     {
         "office": "professional prof carrier physician clinic ambulatory wellness officevisit 837p p",
         "outpatient": "op opd outpatienthospital",
@@ -29,19 +40,19 @@ CLAIM_SETTINGS = _meanings(
         "other": "dental vision dme snf hospice homehealth",
     }
 )
-VISIT_SETTINGS = _meanings(
+VISIT_SETTINGS = _vocabulary(
     {
         "opd": "o op outpatient office ambulatory amb clinic e er ed emergency emer wellness urgentcare",
         "ipd": "i ip inpatient imp admitted",
     }
 )
-FORMS = _meanings(
+FORMS = _vocabulary(
     {
         "institutional": "i inst facility ub ub04 837i inpatient outpatient",
         "professional": "p prof carrier physician hcfa cms1500 837p",
     }
 )
-STATUSES = _meanings(
+STATUSES = _vocabulary(
     {
         "active": """original paid p approved accepted final finalized finalised complete completed processed
             adjudicated closed open pending pended submitted billed current signed preliminary new""",
@@ -51,9 +62,9 @@ STATUSES = _meanings(
         "denied": "d deny denial rejected",
     }
 )
-FREQUENCIES = _meanings({"replacement": "7", "void": "8"})
-CCLF_ADJUSTMENTS = _meanings({"active": "0", "reversal": "1", "replacement": "2"})
-CODE_LABELS = _meanings(
+FREQUENCIES = _vocabulary({"replacement": "7", "void": "8"})
+CCLF_ADJUSTMENTS = _vocabulary({"active": "0", "reversal": "1", "replacement": "2"})
+CODE_LABELS = _vocabulary(
     {
         "icd-9": "icd9cm 9 09 i9 i9c icd9dx",
         "icd-10": "10 0 i10 icd10who",

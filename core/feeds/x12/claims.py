@@ -64,19 +64,19 @@ class X12Reader:
     def _records(self, written: WrittenClaim, file: int) -> list[Record]:
         if not written.number:
             raise RefusedError("the claim has no number (CLM01)")
-        notes: list[Record] = []
+        records: list[Record] = []
         patient = written.dependant or written.subscriber
-        patient_id = self._patient_id(written, notes)
-        facility, frequency = _facility_and_frequency(written, notes)
+        patient_id = self._patient_id(written, records)
+        facility, frequency = _facility_and_frequency(written, records)
         charged = _charge(written)
         void = frequency in _VOIDS or (charged or 0) < 0
-        day = _service_day(written, notes)
+        day = _service_day(written, records)
         if day is None and not void:
             raise RefusedError("no valid date of service (DTP*472, DTP*434 or DTP*435)")
-        system, codes = settle_codes(_diagnoses(written, void, notes), day, self._options.system, notes)
+        system, codes = settle_codes(_diagnoses(written, void, records), day, self._options.system, records)
         born = day_written(patient.born)
         if patient.born and not born:
-            notes.append(Remark("birth dates that are not dates, left out"))
+            records.append(Remark("birth dates that are not dates, left out"))
         sex = patient.sex if patient.sex in ("F", "M") else None
         rank = 2 if void else int(frequency in _REPLACEMENTS)
         bill = Bill(
@@ -115,17 +115,17 @@ class X12Reader:
             return [claim]
         self._corrections.add(bill)
         if day is None:
-            return notes
+            return records
         died = day_written(patient.died) if patient.died else None
         if self._members.get(patient_id) != (sex, died):
             self._members.put(patient_id, (sex, died))
             # Below every enrolment record, whose coverage only news of a death may wipe out.
             details = {"version": int(died is not None), "sex": sex, "birth_date": born, "death_date": died}
-            notes.append(accept(written.position, Member, patient_id=patient_id, **details))
-        notes.append(claim)
-        return notes
+            records.append(accept(written.position, Member, patient_id=patient_id, **details))
+        records.append(claim)
+        return records
 
-    def _patient_id(self, written: WrittenClaim, notes: list[Record]) -> str:
+    def _patient_id(self, written: WrittenClaim, records: list[Record]) -> str:
         """Payer and member id, then a hash of what tells apart the people who share that id."""
         ids, subscriber, dependant = self._ids, written.subscriber, written.dependant
         number = subscriber.number
@@ -133,7 +133,7 @@ class X12Reader:
             raise RefusedError("the subscriber has no member id (NM1*IL, NM109)")
         payer = written.payer.number or plain_name(written.payer.family)
         if not payer:
-            notes.append(Remark("X12 claims that name no payer, whose member ids may clash with another's"))
+            records.append(Remark("X12 claims that name no payer, whose member ids may clash with another's"))
         own = ids.is_own(payer)
         if (
             subscriber.qualifier in (_SSN_QUALIFIER, "SY")
@@ -144,7 +144,7 @@ class X12Reader:
         member = ids.issued(payer, number)
         name = plain_name(subscriber.family), plain_name(subscriber.given)
         if (self._names.get(member) or name) != name:
-            notes.append(Remark("X12 claims whose member id also appears under another name"))
+            records.append(Remark("X12 claims whose member id also appears under another name"))
         self._names.put(member, name)
         if dependant:
             if not (dependant.given or dependant.born):
@@ -181,12 +181,12 @@ class X12Reader:
         return self._ids.hidden(number) if len(surname) > 2 and surname in number else number
 
 
-def _facility_and_frequency(written: WrittenClaim, notes: list[Record]) -> tuple[str, str]:
+def _facility_and_frequency(written: WrittenClaim, records: list[Record]) -> tuple[str, str]:
     parts = _FACILITY.match(written.facility)
     if parts is None:
         raise RefusedError("CLM05 has no frequency code: check the component separator (ISA16)")
     if parts[2] != written.component:
-        notes.append(Remark("X12 claims read with another component separator than ISA16 declares"))
+        records.append(Remark("X12 claims read with another component separator than ISA16 declares"))
     return parts[1], parts[3]
 
 
@@ -197,18 +197,18 @@ def _charge(written: WrittenClaim) -> float | None:
         raise RefusedError("the total charge (CLM02) is not a number") from None
 
 
-def _service_day(written: WrittenClaim, notes: list[Record]) -> dt.date | None:
+def _service_day(written: WrittenClaim, records: list[Record]) -> dt.date | None:
     order = (_STATEMENT, _LINE, _ADMISSION) if written.institutional else (_LINE, _STATEMENT, _ADMISSION)
     for wanted in order:
         days = [day_written(text) for qualifier, text in written.dates if qualifier == wanted]
         if None in days:
-            notes.append(Remark("dates of service that are not dates, passed over", days.count(None)))
+            records.append(Remark("dates of service that are not dates, passed over", days.count(None)))
         if any(days):
             return min(filter(None, days))
     return None
 
 
-def _diagnoses(written: WrittenClaim, void: bool, notes: list[Record]) -> list[tuple[Label, str]]:
+def _diagnoses(written: WrittenClaim, void: bool, records: list[Record]) -> list[tuple[Label, str]]:
     """In the file's order, but for the principal diagnosis, which comes first."""
     stated: list[tuple[Label, str]] = []
     principals = malformed = 0
@@ -223,5 +223,5 @@ def _diagnoses(written: WrittenClaim, void: bool, notes: list[Record]) -> list[t
     if malformed and not stated and not void:
         raise RefusedError("no diagnosis in HI splits at the component separator (ISA16)")
     if malformed:
-        notes.append(Remark("diagnoses left out that lack the component separator in HI", malformed))
+        records.append(Remark("diagnoses left out that lack the component separator in HI", malformed))
     return stated

@@ -11,9 +11,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from core.events import Claim
 from core.feeds.facts import Facts, Scratch
-from core.feeds.records import Record, Refused, Remark, accept
+from core.feeds.records import Record, Refused, Remark, void_claim
 
 _NO_ORIGINAL = Remark("X12 corrections with no original in these files; each lands on its number and day")
 _MOVED = Remark("X12 corrections taken to change the day of the only claim with their number")
@@ -90,8 +89,7 @@ class _History:
             yield Refused(bill.position, _DATELESS_VOID)
         elif corrected != (bill.number, bill.day):
             self._days[corrected[0]].discard(corrected[1])
-            void = {"claim_id": bill.claim_id(*corrected), "version": bill.version, "status": "void"}
-            yield accept(bill.position, Claim, patient_id=bill.patient_id, **void)
+            yield void_claim(bill.position, bill.patient_id, bill.claim_id(*corrected), bill.version)
 
     def _exact_match(self, bill: Bill) -> _Place | None:
         if bill.day in self._days[bill.original]:

@@ -110,3 +110,14 @@ def test_notes_of_no_member_are_counted_until_the_id_map_joins_them(read):
     joined = read(files, id_map={"h9": "p"})
     assert [event["patient_id"] for event in joined.events] == ["p", "p"]
     assert "matches no member" not in joined.totals.summary()
+
+
+def test_a_folder_of_visit_tables_takes_the_words_that_a_single_table_takes(read):
+    table = "txn,setting,sex,age\n1,Day case,2,61\n2,Admitted,Male,40\n"
+    mapping = '[values.setting]\n"Day case" = "opd"'
+    for name in ("reg.csv", "visits.csv"):
+        visits = read({name: table}, mapping=mapping).events
+        assert [(each["setting"], each["registration"]["sex"]) for each in visits] == [
+            ("opd", "f"),
+            ("ipd", "m"),
+        ]

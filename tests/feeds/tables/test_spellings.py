@@ -155,6 +155,15 @@ def test_a_long_row_is_refused_though_a_short_one_makes_up_for_it(read):
     )
 
 
+def test_a_long_row_is_refused_among_quoted_cells_and_a_stray_quote_is_text(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text('one,two\n"a,b",c\n"d\ne",f,g\n')
+    with pytest.raises(UserError, match="row 3: more cells"):
+        read_table(path, ReadOptions())
+    path.write_text('one,two\n5" nail,a\n6" nail,b\n')
+    assert read_table(path, ReadOptions())["one"].to_list() == ['5" nail', '6" nail']
+
+
 def test_the_end_of_a_file_settles_the_dates_at_its_start(read, monkeypatch):
     monkeypatch.setattr(delimited, "_CHUNK_CHARACTERS", 50)
     assert read(SAVED["day first"]).live(*FIELDS) == CLAIMS
