@@ -15,7 +15,7 @@ from core.feeds.tables.found import FILE, Batch, Found, refuse_groups, takings, 
 from core.feeds.tables.free_fields import free_fields
 from core.feeds.tables.shared_ids import refuse_shared_key
 from core.feeds.tables.words import SEXES, VISIT_SETTINGS
-from core.log.isolation import MAX_MESSAGE_BYTES
+from core.step import MAX_MESSAGE_BYTES
 
 _ITEMS = {
     "drugs": {"drug": "drug", "drug_name": "drug_name"},
