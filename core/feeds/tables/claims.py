@@ -26,6 +26,7 @@ from core.feeds.tables.found import (
 )
 from core.feeds.tables.reversals import (
     NEGATIVE,
+    billed_again,
     cancel_claims,
     cancel_lines,
     is_whole_history,
@@ -60,7 +61,7 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
     reason = f"the claim has over {MAX_CODES} codes, or an amount over {MAX_AMOUNT:,.0f}"
     rows = yield from refuse_groups(rows, "claim", claims.filter(too_much)["claim"], reason)
     claims = claims.remove(too_much)
-    claims = yield from cancel_claims(claims)
+    claims = yield from cancel_claims(claims, billed_again(live))
     if claims["unmatched"].any():
         if options.negative_payments or is_whole_history(claims):
             yield from remarks(

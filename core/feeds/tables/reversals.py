@@ -58,13 +58,27 @@ def cancel_lines(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(cancelled=cancelled).drop("nothing_left")
 
 
-def cancel_claims(claims: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]:
+def billed_again(lines: pl.DataFrame) -> pl.Series:
+    """The claims that open with a negative payment and go on, as one that is reversed and billed anew does.
+
+    Takes the lines that are not cancelled. Their sum would be wrong if the original came in an earlier file.
+    """
+    bare = (pl.col("paid") < 0) & ~pl.col("reversal") & pl.col("original_claim_id").is_null()
+    if not lines.select(bare.any()).item():
+        return lines["claim"].clear()
+    opens = (bare.first() & (pl.col("paid") > 0).any()).over("claim", "line")
+    return lines.filter(opens)["claim"]
+
+
+def cancel_claims(claims: pl.DataFrame, doubtful: pl.Series) -> Generator[Found, None, pl.DataFrame]:
     """Void each reversal that has an id of its own, and with it the claim that it mirrors.
 
-    Marks as `unmatched` the negative payments that are not stated to be reversals, and mirror nothing.
+    Marks as `unmatched` the negative payments that are not stated to be reversals and mirror nothing,
+    and the `doubtful` claims.
     """
+    claims = claims.with_columns(unmatched=pl.col("claim").is_in(doubtful.implode()))
     if not claims.select(NEGATIVE.any()).item():
-        return claims.with_columns(unmatched=False)
+        return claims
     concerned = _pair_claims(claims.filter(NEGATIVE.any().over("patient_id", "service_date")))
     alone = NEGATIVE & pl.col("live") & ~pl.col("paired")
     reason = "reversals with no original in these files: each voids its own id"
@@ -75,7 +89,7 @@ def cancel_claims(claims: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]:
 
     return claims.with_columns(
         status=pl.when(among(pl.col("paired"))).then(pl.lit("void")).otherwise("status"),
-        unmatched=among(alone & ~pl.col("reversal")),
+        unmatched=pl.col("unmatched") | among(alone & ~pl.col("reversal")),
     )
 
 

@@ -168,6 +168,13 @@ def test_a_negative_payment_sent_apart_is_refused_until_its_meaning_is_given(rea
     assert read(negative, negative_payments="claims").live("paid") == [(-100,)]
 
 
+def test_a_claim_reversed_and_billed_anew_in_a_later_file_is_not_taken_for_their_difference(read):
+    later = HEADER + ORIGINAL.replace("100", "-100") + ORIGINAL.replace("100", "120")
+    assert read(later).totals.refused == 2
+    assert read(later, negative_payments="reversals").live("paid") == [(120,)]
+    assert read(HEADER + ORIGINAL, later).live("paid") == [(120,)]
+
+
 @pytest.mark.parametrize(("days", "refused"), [(365, 1), (730, 0)])
 def test_a_rare_negative_payment_is_a_claim_only_in_a_history_of_years(read, days, refused):
     rows = [f"x{n},,q,{dt.date(2023, 1, 1) + dt.timedelta(n)},I10,5,\n" for n in range(days)]
