@@ -6,14 +6,14 @@ text, so each is a fixed phrase: it may name a field or an option, never a value
 """
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pydantic import ValidationError
 
 from core.decoding import describe_invalid
-from core.events import Erase, FeedEvent, System
+from core.events import Claim, FeedEvent, System
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class ReadOptions:
     sheet: str | None = None
     repeated_amounts: Literal["none", "charged", "both"] | None = None
     """The amounts that a table repeats on each line of a claim. Without it, the layout decides."""
-    negatives_reverse: bool = False
-    """Whether a table's negative payment is a reversal even where its original is not at hand."""
+    negative_payments: Literal["claims", "reversals"] | None = None
+    """What a table's negative payments are, where they mirror no claim at hand."""
     table_kind: str | None = None
     """From the mapping file: what the tables hold, where their columns would mislead."""
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -41,6 +41,8 @@ class ReadOptions:
     id_map: Mapping[str, str] = field(default_factory=dict, repr=False)
     id_key: str = field(default="", repr=False)
     """The secret of ids that are derived from personal details."""
+    local_key: Callable[[], str] | None = None
+    """Gives a secret for social security numbers where there is no `id_key`, if no other sender matters."""
     own_issuers: tuple[str, ...] = ()
     """Payers and assigning authorities whose patient ids are written bare, as in the user's tables."""
     last_service_date: dt.date | None = None
@@ -82,18 +84,26 @@ class Remark(NamedTuple):
 Record = Accepted | Skipped | Refused | Remark
 
 
+class RefusedError(Exception):
+    """Refuses the record at hand. Its text is the reason."""
+
+
 def accept(position: str, model: type[FeedEvent], /, **fields: Any) -> Accepted | Refused:
     """The event, or a refusal that names the fields at fault."""
     try:
-        return Accepted(position, model(**fields))
+        return Accepted(position, model.__pydantic_validator__.validate_python(fields))
     except ValidationError as error:
         return Refused(position, describe_invalid(error))
+
+
+def void_claim(position: str, patient_id: str, claim_id: str, version: int) -> Accepted | Refused:
+    return accept(position, Claim, patient_id=patient_id, claim_id=claim_id, version=version, status="void")
 
 
 def apply_options(event: FeedEvent, options: ReadOptions) -> FeedEvent:
     """Apply the id map and `backfill`, in place. Whoever consumes a reader calls this, once."""
     if event.patient_id and event.patient_id in options.id_map:
         event.patient_id = options.id_map[event.patient_id]
-    if options.backfill and not isinstance(event, Erase):
+    if options.backfill and event.type != "erase":
         event.backfill = True
     return event

@@ -5,26 +5,32 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from core.errors import UserError
-from core.events import FeedEvent, Member, Note, Visit
+from core.events import FeedEvent
 from core.feeds.event_lines import TOO_LARGE, why_unusable
 from core.feeds.records import Accepted, ReadOptions, Record, Refused, Skipped, apply_options
-from core.feeds.tables.chunk import Batch, Found, Taken
+from core.feeds.tables.found import Batch, Found, Taken
 from core.feeds.tables.layout import Layout, lacking_columns
 from core.feeds.totals import Totals
 from core.step import MAX_MESSAGE_BYTES
 from streams.feeds.attribute_table import read_attribute_table
 from streams.feeds.documents import Documents
 from streams.feeds.finding import WHOLE_FILE, Source, identify, list_sources, passed_over
+from streams.feeds.local_key import load_local_key
 from streams.feeds.opening import FileError, blaming, open_bytes, printable
 from streams.feeds.tables import KINDS, read_tables
 from streams.feeds.text_files import note_id_of, read_event_file, read_note_file
 from streams.feeds.visit_tables import read_visit_tables, visit_table_files
 
 _EXCERPT_BYTES = 500
+_LOCAL_KEY_USED = (
+    "this user's own key hides ids that may hold social security numbers; "
+    "publishing them needs CHARTSTREAM_ID_KEY"
+)
 
 
 class Sound(NamedTuple):
@@ -44,16 +50,30 @@ Item = Sound | Batch | Invalid
 
 
 class Dispatch:
-    """One reading of some paths. If `strict`, a file that cannot be read raises; else it is refused."""
+    """One reading of some paths. If `strict`, a file that cannot be read raises; else it is refused.
+
+    If `shared`, the events will meet other senders', so no id may depend on this user's own key.
+    """
 
     def __init__(
-        self, options: ReadOptions, totals: Totals, *, strict: bool, prefer_claims: bool = False
+        self,
+        options: ReadOptions,
+        totals: Totals,
+        *,
+        strict: bool,
+        shared: bool = False,
+        prefer_claims: bool = False,
     ) -> None:
         # A day's grace, for time zones.
         self._last_day = options.last_service_date or dt.datetime.now(dt.UTC).date() + dt.timedelta(1)
-        self._options = replace(options, last_service_date=self._last_day)
+        local_key = None if shared else cache(self._load_local_key)
+        self._options = replace(options, last_service_date=self._last_day, local_key=local_key)
         self._totals, self._strict, self._prefer_claims = totals, strict, prefer_claims
         self._rewrites = bool(options.id_map) or options.backfill
+
+    def _load_local_key(self) -> str:
+        self._totals.remarks[_LOCAL_KEY_USED] = 1
+        return load_local_key()
 
     def read(self, paths: Sequence[Path | Source]) -> Iterator[Item]:
         """Tables first, members before claims; then the other files, as listed."""
@@ -184,7 +204,7 @@ class Dispatch:
                 continue
             event = apply_options(record.event, self._options) if self._rewrites else record.event
             reason = why_unusable(event, self._last_day)
-            message = serialise(event) if isinstance(event, Visit | Note | Member) else None
+            message = serialise(event) if event.type in ("visit", "note", "member") else None
             if reason or (message and len(message) > MAX_MESSAGE_BYTES):
                 totals.add(name, Refused(record.position, reason or TOO_LARGE))
                 continue

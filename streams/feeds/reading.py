@@ -13,11 +13,11 @@ import polars as pl
 from core import topics
 from core.decoding import event_adapter
 from core.errors import UserError
-from core.events import Claim, Erase, FeedEvent, Member, routing_key
+from core.events import FeedEvent, routing_key
 from core.feeds.event_lines import route_invalid
 from core.feeds.records import ReadOptions
-from core.feeds.tables.chunk import Batch
 from core.feeds.tables.events import claim_frame, event_bytes, event_keys, member_frame
+from core.feeds.tables.found import Batch
 from core.feeds.totals import Totals
 from streams.feeds.dispatch import Dispatch, Invalid, Sound, serialise
 from streams.feeds.finding import Source
@@ -52,16 +52,22 @@ class ClaimFrames(NamedTuple):
 
 
 def read_messages(
-    paths: Sequence[Path | Source], options: ReadOptions, totals: Totals, *, pass_invalid: bool = False
+    paths: Sequence[Path | Source],
+    options: ReadOptions,
+    totals: Totals,
+    *,
+    pass_invalid: bool = False,
+    shared: bool = False,
 ) -> Iterator[Messages]:
     """Chunks to publish in the order given. A file that cannot be read is refused, and the rest go on.
 
     With `pass_invalid`, a refused line of JSON is also yielded, with no key, for its dead letter.
+    Pass `shared` if the messages go where other senders' do: see `Dispatch`.
     """
     topic, size = topics.CLAIMS, 0
     keys: list[bytes | None] = []
     values: list[bytes] = []
-    for item in Dispatch(options, totals, strict=False).read(paths):
+    for item in Dispatch(options, totals, strict=False, shared=shared).read(paths):
         if isinstance(item, Sound):
             wanted, key = topics.INPUT_OF_EVENT[item.event.type], routing_key(item.event).encode()
             value = item.message or serialise(item.event)
@@ -108,7 +114,7 @@ def scan_claim_frames(paths: Sequence[Path], options: ReadOptions, totals: Total
         if isinstance(item, Batch) and item.type in ("member", "claim"):
             members, claims = (item.events, no_claims) if item.type == "member" else (no_members, item.events)
             yield ClaimFrames(members, claims, [])
-        elif isinstance(item, Sound) and isinstance(item.event, Claim | Member | Erase):
+        elif isinstance(item, Sound) and item.event.type in ("claim", "member", "erase"):
             held.append(item.event)
             if len(held) == _FRAME_EVENTS:
                 yield _frames_of(held)
@@ -120,9 +126,9 @@ def scan_claim_frames(paths: Sequence[Path], options: ReadOptions, totals: Total
 
 def _frames_of(events: list[FeedEvent]) -> ClaimFrames:
     return ClaimFrames(
-        member_frame([event for event in events if isinstance(event, Member)]),
-        claim_frame([event for event in events if isinstance(event, Claim)]),
-        [event.patient_id for event in events if isinstance(event, Erase)],
+        member_frame([event for event in events if event.type == "member"]),
+        claim_frame([event for event in events if event.type == "claim"]),
+        [event.patient_id for event in events if event.type == "erase"],
     )
 
 

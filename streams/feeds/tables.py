@@ -8,11 +8,13 @@ from typing import NamedTuple
 import polars as pl
 
 from core.feeds import cells
-from core.feeds.records import ReadOptions, Refused, Skipped
-from core.feeds.tables.chunk import FILE, Chunk, Found, is_footer
+from core.feeds.footers import without_footers
+from core.feeds.records import ReadOptions, Refused
+from core.feeds.tables.chunk import Chunk
 from core.feeds.tables.claim_ids import fill_patients
 from core.feeds.tables.claim_rows import read_claim_rows
 from core.feeds.tables.claims import assemble_claims
+from core.feeds.tables.found import FILE, Found
 from core.feeds.tables.layout import DATE_FIELDS, MONEY_FIELDS, Layout
 from core.feeds.tables.members import assemble_members, read_member_rows
 from core.feeds.tables.notes import assemble_notes, read_note_rows
@@ -20,6 +22,7 @@ from core.feeds.tables.visits import assemble_visits, read_visit_rows
 from streams.feeds.opening import FileError, blaming
 from streams.feeds.regroup import joined, regroup
 from streams.feeds.table_files import scan_table
+from streams.feeds.threads import map_ahead
 
 
 class _Kind(NamedTuple):
@@ -53,7 +56,13 @@ def read_tables(
         for number, (path, layout) in enumerate(tables):
             try:
                 with blaming(path):
-                    yield from _rows_of(path, layout, number, options, report)
+                    chunks = _chunks_of(path, layout, number, options, report)
+                    for rows, remarks in map_ahead(
+                        lambda chunk: (kind.read_rows(chunk), chunk.remarks), chunks
+                    ):
+                        yield rows
+                        for remark in remarks:
+                            report((number, remark))
             except FileError as error:
                 broken.append(number)
                 failed(error)
@@ -67,14 +76,13 @@ def read_tables(
         in_order: Iterator[pl.DataFrame] = (group.sort(FILE, cells.ROW) for group in regroup(rows, kind.key))
     else:
         in_order = sound(regroup(rows, kind.key))
-    for group in in_order:
-        if len(group):
-            yield from kind.assemble(group, options)
+    for found in map_ahead(lambda group: list(kind.assemble(group, options)), filter(len, in_order)):
+        yield from found
 
 
-def _rows_of(
+def _chunks_of(
     path: Path, layout: Layout, number: int, options: ReadOptions, report: Callable[[Found], None]
-) -> Iterator[pl.DataFrame]:
+) -> Iterator[Chunk]:
     # Without line numbers, only the other columns can tell two lines of a claim from a repeated row.
     wanted = (
         None if layout.kind == "claims" and not layout.has("line") else layout.columns_of(*layout.columns)
@@ -89,18 +97,13 @@ def _rows_of(
     def refuse(refused: Refused) -> None:
         report((number, refused))
 
-    for text in joined(scan_table(path, options, wanted, refuse, untrimmed=layout.columns_of("text"))):
-        if len(footers := text[cells.ROW].filter(footer := is_footer(text))):
-            report(
-                (number, Skipped(f"row {footers[0]}", "totals, footers and repeated headers", len(footers)))
-            )
-            text = text.filter(~footer)
+    for read in joined(scan_table(path, options, wanted, refuse, untrimmed=layout.columns_of("text"))):
+        text, footers = without_footers(read)
+        if footers:
+            report((number, footers))
         # One spelling holds for the whole file, and what settles it may come at the end.
         if not options.date_order and any(cells.needs_date_order(text[name]) for name in dates):
             options = replace(options, date_order=cells.settle_date_order(whole(dates)))
         if not options.decimal_mark and any(cells.needs_decimal_mark(text[name]) for name in amounts):
             options = replace(options, decimal_mark=cells.settle_decimal_mark(whole(amounts)))
-        chunk = Chunk(text, layout, options, number)
-        yield KINDS[layout.kind].read_rows(chunk)
-        for remark in chunk.remarks:
-            report((number, remark))
+        yield Chunk(text, layout, options, number)

@@ -6,10 +6,11 @@ from typing import Any, TextIO
 
 import msgspec
 
+from core.feeds.facts import Scratch
 from core.feeds.fhir import claims, notes
 from core.feeds.fhir.framing import TOO_DEEP, split_json
 from core.feeds.fhir.members import Members
-from core.feeds.fhir.references import References, RefusedError
+from core.feeds.fhir.references import References
 from core.feeds.fhir.resources import (
     Binary,
     Bundle,
@@ -23,23 +24,24 @@ from core.feeds.fhir.resources import (
     decode_resource,
 )
 from core.feeds.fhir.shelf import Place, Shelf
-from core.feeds.records import ReadOptions, Record, Refused, Remark, Skipped
+from core.feeds.records import ReadOptions, Record, Refused, RefusedError, Remark, Skipped
 
 MAX_BUNDLE_DEPTH = 8
 
 _RESOURCE_TYPE = re.compile(r"[A-Z][a-z][A-Za-z]{1,40}")
 _FIELD_AT_FAULT = re.compile(r" - at `\$\.([\w.\[\]]+)`$")
+_PARTIAL = "the history is partial without the other pages"
 _FAULTS = (RefusedError, msgspec.DecodeError, RecursionError, ArithmeticError, UnicodeError)
 
 
 class FhirReader:
     """`read` yields what a resource gives alone. The rest waits on the shelf for `finish`."""
 
-    def __init__(self, options: ReadOptions, shelf: Shelf) -> None:
-        self._shelf = shelf
-        self._references = References(shelf, options)
-        self._claims = claims.Claims(shelf, self._references, options)
-        self._members = Members(shelf, self._references)
+    def __init__(self, options: ReadOptions, scratch: Scratch) -> None:
+        self._shelf = Shelf(scratch)
+        self._references = References(self._shelf, options)
+        self._claims = claims.Claims(scratch, self._references, options)
+        self._members = Members(scratch, self._references)
         self._documents = 0
 
     def read(self, text: TextIO, file: int) -> Iterator[Record]:
@@ -129,9 +131,6 @@ class FhirReader:
             yield Remark(f"bundles that are one page of a search ({entries} of {bundle.total}): {_PARTIAL}")
         elif any(link.relation in ("next", "previous", "prev") for link in bundle.link):
             yield Remark(f"bundles that are one page of a search: {_PARTIAL}")
-
-
-_PARTIAL = "the history is partial without the other pages"
 
 
 def _refusal(place: Place, error: BaseException) -> Refused:

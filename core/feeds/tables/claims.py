@@ -7,27 +7,38 @@ import polars as pl
 from core.events import MAX_CODES
 from core.feeds.event_lines import FUTURE_SERVICE_DATE
 from core.feeds.records import ReadOptions
-from core.feeds.tables.chunk import (
-    FAULT,
-    FILE,
-    MAX_AMOUNT,
-    Batch,
-    Found,
-    add_fault,
-    refusals,
-    refuse_groups,
-    refuse_shared_ids,
-    remarks,
-    skips,
-    takings,
-)
+from core.feeds.tables.chunk import MAX_AMOUNT
 from core.feeds.tables.claim_ids import derive_claim_ids, follow_originals, part_providers
 from core.feeds.tables.claim_versions import VOID, number_versions, without_void_lines
 from core.feeds.tables.codes import gather_codes
 from core.feeds.tables.events import CLAIM_SCHEMA, VOID_RANK, version_of
-from core.feeds.tables.reversals import NEGATIVE, cancel_claims, cancel_lines, join_undone_versions
+from core.feeds.tables.found import (
+    FAULT,
+    FILE,
+    Batch,
+    Found,
+    add_fault,
+    refuse_groups,
+    remarks,
+    skips,
+    takings,
+    without_faults,
+)
+from core.feeds.tables.reversals import (
+    NEGATIVE,
+    billed_again,
+    cancel_claims,
+    cancel_lines,
+    is_whole_history,
+    join_undone_versions,
+)
+from core.feeds.tables.shared_ids import refuse_shared_ids
 
 _DAYS_OF_A_CLAIM = 62
+_LONE_NEGATIVE = (
+    "paid: negative, and mirrors no claim in these files; send it with its original, "
+    "or pass --negative-payments reversals or --negative-payments claims"
+)
 _SETTINGS_BY_WEIGHT = pl.Enum(["other", "pharmacy", "office", "outpatient", "emergency", "inpatient"])
 
 
@@ -39,7 +50,8 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
     rows = yield from _without_faulty_claims(rows, options)
     rows = yield from _without_repeats(rows)
     rows = cancel_lines(rows)
-    live = rows.filter(~pl.col("cancelled") | pl.col("cancelled").all().over("claim"))
+    cancelled = pl.col("cancelled")
+    live = rows.filter(~cancelled | cancelled.all().over("claim")) if rows["cancelled"].any() else rows
     codes = yield from gather_codes(live, "claim", options.system)
     claims = yield from _add_up(live, options)
     claims = claims.join(codes, on="claim", how="left", maintain_order="left")
@@ -49,7 +61,17 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
     reason = f"the claim has over {MAX_CODES} codes, or an amount over {MAX_AMOUNT:,.0f}"
     rows = yield from refuse_groups(rows, "claim", claims.filter(too_much)["claim"], reason)
     claims = claims.remove(too_much)
-    claims = yield from cancel_claims(claims)
+    claims = yield from cancel_claims(claims, billed_again(live))
+    if claims["unmatched"].any():
+        if options.negative_payments or is_whole_history(claims):
+            yield from remarks(
+                claims, pl.col("unmatched"), "negative payments that mirror no claim, kept as claims"
+            )
+        else:
+            rows = yield from refuse_groups(
+                rows, "claim", claims.filter("unmatched")["claim"], _LONE_NEGATIVE
+            )
+            claims = claims.remove(pl.col("unmatched"))
     yield from takings(rows)
     events = (
         claims.with_columns(pl.col("codes").fill_null([])).select(CLAIM_SCHEMA.names()).cast(CLAIM_SCHEMA)
@@ -71,8 +93,7 @@ def _without_faulty_claims(rows: pl.DataFrame, options: ReadOptions) -> Generato
         return rows
     tainted = pl.col(FAULT).is_not_null().any().over("claim")
     rows = rows.with_columns(add_fault(tainted, "another row of the same claim was refused"))
-    yield from refusals(rows)
-    return rows.filter(pl.col(FAULT).is_null())
+    return (yield from without_faults(rows))
 
 
 def _without_repeats(rows: pl.DataFrame) -> Generator[Found, None, pl.DataFrame]:

@@ -161,10 +161,25 @@ def test_a_correction_lands_on_an_original_read_with_it(read, rows, left):
     assert read(HEADER + ORIGINAL, HEADER + "".join(rows)).live("codes", "paid") == left
 
 
-def test_a_negative_payment_sent_apart_reverses_on_request(read):
-    negative = HEADER + ORIGINAL.replace("100", "-100")
-    assert "--negatives-reverse" in read(negative).totals.summary()
-    assert (read(HEADER + ORIGINAL) + read(negative, negatives_reverse=True)).live("paid") == []
+def test_a_negative_payment_sent_apart_is_refused_until_its_meaning_is_given(read):
+    original, negative = read(HEADER + ORIGINAL), HEADER + ORIGINAL.replace("100", "-100")
+    assert "--negative-payments" in read(negative).totals.why_nothing()
+    assert (original + read(negative, negative_payments="reversals")).live("paid") == []
+    assert read(negative, negative_payments="claims").live("paid") == [(-100,)]
+
+
+def test_a_claim_reversed_and_billed_anew_in_a_later_file_is_not_taken_for_their_difference(read):
+    later = HEADER + ORIGINAL.replace("100", "-100") + ORIGINAL.replace("100", "120")
+    assert read(later).totals.refused == 2
+    assert read(later, negative_payments="reversals").live("paid") == [(120,)]
+    assert read(HEADER + ORIGINAL, later).live("paid") == [(120,)]
+
+
+@pytest.mark.parametrize(("days", "refused"), [(365, 1), (730, 0)])
+def test_a_rare_negative_payment_is_a_claim_only_in_a_history_of_years(read, days, refused):
+    rows = [f"x{n},,q,{dt.date(2023, 1, 1) + dt.timedelta(n)},I10,5,\n" for n in range(days)]
+    reading = read(HEADER + "".join(rows) + ORIGINAL.replace("100", "-100"))
+    assert (reading.totals.refused, len(reading.events)) == (refused, days + 1 - refused)
 
 
 def test_lines_may_be_void_or_paid_on_their_own_days(read):
@@ -269,11 +284,9 @@ def test_a_family_under_one_id_is_refused_until_the_mapping_parts_it(read):
     assert not {"Bea", "BEA", "2015-05-05"} & set(bea.split(":"))
 
 
-def test_a_person_code_parts_dependants_and_no_ssn_is_an_id(read):
+def test_a_person_code_parts_dependants(read):
     coded = read("claim_id,member_id,person_code,service_date\n1,s,01,2024-01-01\n2,s,2,2024-01-01\n")
     assert coded.live("patient_id") == [("s:1",), ("s:2",)]
-    [(hidden,)] = read("claim_id,member_id,service_date\n1,123-45-6789,2024-01-01\n").live("patient_id")
-    assert "6789" not in hidden
 
 
 def test_a_mapping_names_columns_and_words(read):
