@@ -22,6 +22,7 @@ Sex = Annotated[str, StringConstraints(to_upper=True, pattern="^[FMUfmu]$")]
 Code = Annotated[str, StringConstraints(strict=True, max_length=32)]
 Status = Literal["active", "void"]
 System = Literal["icd-9-cm", "icd-10-cm", "icd-10"]
+ClaimSystem = Literal[System, "snomed"]
 ClaimSetting = Literal["office", "outpatient", "emergency", "inpatient", "pharmacy", "other"]
 VisitSetting = Annotated[str, StringConstraints(to_lower=True, pattern="^[OoIi][Pp][Dd]$")]
 Scalar = bool | int | float | str | None
@@ -68,7 +69,7 @@ class Claim(Versioned):
     claim_id: Id
     service_date: Day | None = None
     received_date: Day | None = Field(None, description="When the claim became known; used in training.")
-    system: System | None = None
+    system: ClaimSystem | None = None
     codes: list[Code] = Field(default_factory=list, max_length=MAX_CODES)
     setting: ClaimSetting | None = None
     paid: Money | None = Field(None, description="Null is unknown, not zero.")

@@ -6,7 +6,9 @@ From the top: two bits of system, then seven characters of six bits each, padded
 import re
 from typing import Final
 
-SYSTEMS: Final = ("icd-9-cm", "icd-10-cm", "icd-10")
+ICD_SYSTEMS: Final = ("icd-9-cm", "icd-10-cm", "icd-10")
+SYSTEMS: Final = (*ICD_SYSTEMS, "snomed")
+"""No risk model reads SNOMED. Its codes are kept so that their patient does not pass for healthy."""
 CHARACTERS: Final = 7
 CHARACTER_BITS: Final = 6
 SYSTEM_SHIFT: Final = CHARACTERS * CHARACTER_BITS

@@ -1,11 +1,12 @@
 """From the diagnoses that a record states, each under its own label, to one system and its codes."""
 
 import datetime as dt
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal
 
-from core.events import System
+from core.events import ClaimSystem, System
 from core.feeds.records import Record, Remark
 from core.icd.codes import is_known, looks_like_icd10, normalise
 
@@ -16,7 +17,12 @@ ICD10_FROM = dt.date(2015, 10, 1)
 _FILLERS = frozenset({"9999999", "0000000", "00000", "XXXXXXX"})
 
 _FILLER = Remark("filler diagnosis codes left out")
-_SNOMED = Remark("SNOMED diagnoses left out, having no map to ICD: these patients are sicker than they look")
+# A concept's id ends in its partition, 00 or 10, and a check digit.
+_SNOMED_SHAPE = re.compile(r"[1-9]\d{2,14}[01]0\d")
+_LONGEST_SNOMED = 18
+_SNOMED = Remark(
+    "SNOMED diagnoses, which no model reads: a claim with no others withholds its patient's risks"
+)
 _NOT_ICD = Remark("diagnoses left out that are not ICD codes: these patients may be sicker than they look")
 _RELABELLED = Remark("diagnoses read under the ICD revision that their shape shows, against their label")
 _INFERRED = Remark("diagnoses with no code system, read by their shape and date")
@@ -27,15 +33,15 @@ MIXED_REVISIONS = Remark("diagnoses left out whose ICD revision is not that of t
 def settle_codes(
     stated: Iterable[tuple[Label, str]], day: dt.date | None, default: System | None, remarks: list[Record]
 ) -> tuple[System | None, dict[str, int]]:
-    """The system, and each code with its first place in `stated`. What is left out is put in `remarks`."""
+    """The ICD system, and each code with its place in `stated`. What is left out goes to `remarks`."""
     system: System | None = None
     codes: dict[str, int] = {}
     late = None if day is None else day >= ICD10_FROM
     for place, (label, text) in enumerate(stated):
-        found, code, remark = _read(label, text[:40], late, default)
+        found, code, remark = read_code(label, text[:40], late, default)
         if remark:
             remarks.append(remark)
-        if found is None:
+        if found is None or found == "snomed":
             continue
         system = system or found
         if found == system:
@@ -45,17 +51,30 @@ def settle_codes(
     return system, codes
 
 
-@lru_cache(maxsize=50_000)
-def _read(
+def settle_claim_codes(
+    stated: Sequence[tuple[Label, str]], day: dt.date | None, default: System | None, remarks: list[Record]
+) -> tuple[ClaimSystem | None, list[str]]:
+    """A claim with no ICD code keeps its SNOMED ones, so that its patient does not pass for healthy."""
+    system, codes = settle_codes(stated, day, default, remarks)
+    if codes:
+        return system, list(codes)
+    readings = (read_code(label, text[:40], None, default) for label, text in stated)
+    snomed = list(dict.fromkeys(code for found, code, _ in readings if found == "snomed"))
+    return "snomed" if snomed else None, snomed
+
+
+@lru_cache(maxsize=100_000)
+def read_code(
     label: Label, text: str, late: bool | None, default: System | None
-) -> tuple[System | None, str, Remark | None]:
+) -> tuple[ClaimSystem | None, str, Remark | None]:
+    """The system, or None to leave the code out. `late` is whether it dates from ICD-10's time."""
     code = normalise(text)
     if not code:
         return None, code, None
     if code in _FILLERS:
         return None, code, _FILLER
-    if label == "snomed":
-        return None, code, _SNOMED
+    if label == "snomed" or (label != "other" and _SNOMED_SHAPE.fullmatch(code)):
+        return "snomed", code[:_LONGEST_SNOMED], _SNOMED
     as_nine, as_ten = is_known(code, "icd-9-cm"), looks_like_icd10(code)
     # Kept, SNOMED's 422504002 (stroke) would match the prefix of ICD-9's 422 (myocarditis).
     if label == "other" or len(code) > 8 or (code.isdigit() and len(code) > 5):

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.claims.codes import SYSTEMS, normalise_code, prefix_range
+from core.claims.codes import ICD_SYSTEMS, normalise_code, prefix_range
 from core.errors import UserError
 
 CodeSet = Mapping[str, list[str]]
 """For each code system, its terms."""
 
-_ICD9, _CM, _WHO = SYSTEMS
+_ICD9, _CM, _WHO = ICD_SYSTEMS
 _SYSTEM_KEYS = {"ICD9": _ICD9, "ICD9CM": _ICD9, "ICD10CM": _CM, "ICD10": _WHO}
 _ICD9_PREFIX = re.compile(r"\d{1,5}|V\d{0,4}|E\d{0,4}")
 _ICD10_PREFIX = re.compile(r"[A-Z]([0-9A][0-9A-Z]{0,5})?")
@@ -32,7 +32,7 @@ def read_code_set(name: str, stated: Any) -> CodeSet:
     for key, terms in stated.items():
         system = _SYSTEM_KEYS.get(normalise_code(key))
         if system is None:
-            raise UserError(f"{name}: {key!r} is no code system; use {', '.join(SYSTEMS)}")
+            raise UserError(f"{name}: {key!r} is no code system; use {', '.join(ICD_SYSTEMS)}")
         if not isinstance(terms, list) or not all(isinstance(term, str) for term in terms):
             raise UserError(f"{name}: the {system} codes must be a list of quoted texts")
         shape = _ICD9_PREFIX if system == _ICD9 else _ICD10_PREFIX

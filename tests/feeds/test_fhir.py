@@ -140,6 +140,11 @@ def test_diagnoses_are_one_an_entry_with_the_principal_first():
     assert "SNOMED" in reading.remarks
 
 
+def test_a_claim_with_only_snomed_diagnoses_keeps_them():
+    claim = one_claim(diagnosis=[diagnosis("44054006", "http://snomed.info/sct")])
+    assert (claim.system, claim.codes) == ("snomed", ["44054006"])
+
+
 @pytest.mark.parametrize(("day", "system"), [("2015-09-30", "icd-9-cm"), ("2015-10-01", "icd-10-cm")])
 def test_a_code_of_both_systems_goes_by_its_date(day, system):
     reading = Reading(eob(diagnosis=[diagnosis("V42.0", "")], billablePeriod={"start": day}))

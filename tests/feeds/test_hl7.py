@@ -72,7 +72,7 @@ def test_dg1_in_any_message(method, code, system, codes):
     reading = Reading(hl7("DFT^P03", segment("DG1", f2=method, f3=code)))
     (visit,) = reading.visits
     assert (visit.system, [each.icd10 for each in visit.diagnoses]) == (system, codes)
-    assert codes or "left out" in reading.remarks
+    assert codes or "SNOMED" in reading.remarks
 
 
 def test_an_update_replaces_a_diagnosis_and_a_cancellation_the_visit():

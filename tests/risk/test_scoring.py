@@ -35,6 +35,7 @@ def risk(model, histories, as_of=AS_OF, **options):
         (history([], birth_date=None), "out_of_scope"),
         (history([], sex="U"), "out_of_scope"),
         (history([(9, ["4019"])], system="icd-9-cm"), "out_of_scope"),
+        (history([(9, ["44054006"])], system="snomed"), "out_of_scope"),
         (history([(900, ["4019"])], system="icd-9-cm"), "scored"),
     ],
 )

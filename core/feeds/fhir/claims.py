@@ -31,7 +31,7 @@ from core.feeds.records import (
     void_claim,
 )
 from core.feeds.stamps import FINAL_VERSION, SECOND_BITS, day_written, seconds
-from core.feeds.stated_codes import Label, settle_codes
+from core.feeds.stated_codes import Label, settle_claim_codes
 
 _NOT_INCURRED = ("preauthorization", "predetermination", "proposed", "exploratory")
 _WITHDRAWN = ("cancelled", "entered-in-error")
@@ -107,7 +107,7 @@ class Claims:
         day = (billed and _service_day(billed[1])) or _service_day(claim)
         if day is None and not void:
             raise RefusedError("no date of service written YYYY-MM-DD, in billablePeriod or on an item")
-        system, codes = settle_codes(stated, day, self._options.system, records)
+        system, codes = settle_claim_codes(stated, day, self._options.system, records)
         event = accept(
             place.position,
             events.Claim,
@@ -118,7 +118,7 @@ class Claims:
             service_date=day,
             received_date=_received_day(claim, day),
             system=system,
-            codes=list(codes),
+            codes=codes,
             setting=_setting(claim),
             paid=paid,
             charged=charged,

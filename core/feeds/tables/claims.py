@@ -52,7 +52,7 @@ def assemble_claims(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
     rows = cancel_lines(rows)
     cancelled = pl.col("cancelled")
     live = rows.filter(~cancelled | cancelled.all().over("claim")) if rows["cancelled"].any() else rows
-    codes = yield from gather_codes(live, "claim", options.system)
+    codes = yield from gather_codes(live, "claim", options.system, of_claims=True)
     claims = yield from _add_up(live, options)
     claims = claims.join(codes, on="claim", how="left", maintain_order="left")
     too_much = (pl.col("codes").list.len() > MAX_CODES) | pl.any_horizontal(

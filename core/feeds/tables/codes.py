@@ -1,15 +1,13 @@
 """The diagnoses of a table's rows, wherever they stand: in one cell, in several, or a row each."""
 
-import datetime as dt
 from collections.abc import Generator
-from functools import lru_cache
 from typing import get_args
 
 import polars as pl
 
 from core.events import System
-from core.feeds.records import Record, Remark
-from core.feeds.stated_codes import ICD10_FROM, MIXED_REVISIONS, Label, settle_codes
+from core.feeds.records import Remark
+from core.feeds.stated_codes import ICD10_FROM, MIXED_REVISIONS, Label, read_code
 from core.feeds.tables.chunk import Chunk
 from core.feeds.tables.found import FILE, Found, remarks
 from core.feeds.tables.words import CODE_LABELS
@@ -17,8 +15,8 @@ from core.feeds.tables.words import CODE_LABELS
 # A word with a digit in it, so that titles and NULL are passed over.
 _CODE = r"\b[A-Za-z]{0,2}\d[0-9A-Za-z.]+"
 _MOST_BYTES = 20_000
-_DAY_OF_ERA = (ICD10_FROM - dt.timedelta(1), ICD10_FROM, None)
-_ERAS = len(_DAY_OF_ERA)
+_LATE_IN_ERA = (False, True, None)
+_ERAS = len(_LATE_IN_ERA)
 _LABELS: tuple[Label, ...] = get_args(Label)
 _CONTEXTS = _ERAS * len(_LABELS)
 
@@ -43,9 +41,12 @@ def stated_codes(chunk: Chunk) -> dict[str, pl.Series]:
 
 
 def gather_codes(
-    rows: pl.DataFrame, key: str, default: System | None
+    rows: pl.DataFrame, key: str, default: System | None, *, of_claims: bool
 ) -> Generator[Found, None, pl.DataFrame]:
-    """Returns each `key` that has codes, with its `system` and distinct `codes` in the rows' order."""
+    """Returns each `key` that has codes, with its `system` and distinct `codes` in the rows' order.
+
+    Only claims keep SNOMED codes, as in `settle_claim_codes`.
+    """
     late = (pl.col("service_date") >= ICD10_FROM).cast(pl.Int64).fill_null(_ERAS - 1)
     context = pl.col("label").to_physical().cast(pl.Int64) * _ERAS + late
     texts = pl.col("codes").str.extract_all(_CODE).alias("text")
@@ -70,6 +71,9 @@ def gather_codes(
         said = found.select(FILE, meaning("remark")).drop_nulls().group_by(FILE, "remark").len()
         yield from ((file, Remark(reason, times)) for file, reason, times in said.rows())
     found = found.with_columns(meaning("system"), meaning("code")).drop_nulls("code")
+    if (meanings["system"] == "snomed").any():
+        snomed = pl.col("system") == "snomed"
+        found = found.filter(~snomed | (snomed.all().over(key) & of_claims))
     if meanings["system"].drop_nulls().n_unique() > 1:
         other = pl.col("system") != pl.col("system").first().over(key)
         yield from remarks(found, other, MIXED_REVISIONS.reason)
@@ -77,10 +81,8 @@ def gather_codes(
     return found.group_by(key).agg(pl.col("system").first(), pl.col("code").alias("codes"))
 
 
-@lru_cache(maxsize=100_000)
 def _meaning(text: str, context: int, default: System | None) -> tuple[str | None, str | None, str | None]:
     """The system, the code, and what is to be said of them."""
     label, era = divmod(context, _ERAS)
-    said: list[Record] = []
-    system, codes = settle_codes([(_LABELS[label], text)], _DAY_OF_ERA[era], default, said)
-    return system, next(iter(codes), None), said[0].reason if said and isinstance(said[0], Remark) else None
+    system, code, remark = read_code(_LABELS[label], text[:40], _LATE_IN_ERA[era], default)
+    return system, system and code, remark and remark.reason

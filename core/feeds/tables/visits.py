@@ -94,7 +94,7 @@ def assemble_visits(rows: pl.DataFrame, options: ReadOptions) -> Iterator[Found]
 
 
 def _diagnoses(rows: pl.DataFrame, options: ReadOptions) -> Generator[Found, None, pl.DataFrame]:
-    codes = yield from gather_codes(rows, "index", options.system)
+    codes = yield from gather_codes(rows, "index", options.system, of_claims=False)
     coded = rows.select("index", "visit", "version", "dx_type", "principal_first")
     each = coded.join(codes, on="index", maintain_order="left").explode("codes")
     if rows["visit"].n_unique() < len(rows):

@@ -13,7 +13,7 @@ from core.feeds.identity import Identities, is_written_as_ssn, may_be_ssn, plain
 from core.feeds.recent import Recent
 from core.feeds.records import Accepted, ReadOptions, Record, Refused, RefusedError, Remark, accept
 from core.feeds.stamps import cents, day_written, seconds
-from core.feeds.stated_codes import Label, settle_codes
+from core.feeds.stated_codes import Label, settle_claim_codes
 from core.feeds.x12.corrections import Bill, Corrections
 from core.feeds.x12.loops import WrittenClaim, written_claims
 
@@ -73,7 +73,9 @@ class X12Reader:
         day = _service_day(written, records)
         if day is None and not void:
             raise RefusedError("no valid date of service (DTP*472, DTP*434 or DTP*435)")
-        system, codes = settle_codes(_diagnoses(written, void, records), day, self._options.system, records)
+        system, codes = settle_claim_codes(
+            _diagnoses(written, void, records), day, self._options.system, records
+        )
         born = day_written(patient.born)
         if patient.born and not born:
             records.append(Remark("birth dates that are not dates, left out"))
@@ -103,7 +105,7 @@ class X12Reader:
             service_date=day,
             received_date=created if created and day and created >= day else None,
             system=system,
-            codes=list(codes),
+            codes=codes,
             setting=setting_of_bill(facility, written.revenue_codes)
             if written.institutional
             else setting_of_place(facility),

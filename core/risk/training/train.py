@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from core.claims.codes import CATEGORIES, CATEGORY_SHIFT, SYSTEM_SHIFT, SYSTEMS
+from core.claims.codes import CATEGORIES, CATEGORY_SHIFT, ICD_SYSTEMS, SYSTEM_SHIFT, SYSTEMS
 from core.claims.days import NO_DAY, date_of
 from core.claims.histories import Histories
 from core.errors import UserError
@@ -78,6 +78,8 @@ def make_encoder(histories: Histories, targets: Sequence[Target], plan: Plan) ->
     raw = np.zeros(CATEGORIES, np.int64)
     for start in range(0, len(histories.codes), CHUNK):
         raw += np.bincount(histories.codes[start : start + CHUNK] >> CATEGORY_SHIFT, minlength=CATEGORIES)
+    # No disease group has SNOMED codes, so it must stay a system that the model never saw.
+    raw.reshape(len(SYSTEMS), -1)[len(ICD_SYSTEMS) :] = 0
     met = np.flatnonzero(raw) << CATEGORY_SHIFT
     by_system = np.bincount(met >> SYSTEM_SHIFT, raw[raw > 0], len(SYSTEMS))
     counts = np.bincount(categories_of(met), raw[raw > 0], 1)

@@ -89,6 +89,8 @@ def test_the_system_comes_from_the_label_the_shape_and_then_the_date(read):
         d,p,2016-01-01,ICD9CM,V420
         e,p,2016-01-01,icd-10-pcs,U07.1
         f,p,2016-01-01,SNOMED,422504002
+        g,p,2016-01-01,,44054006
+        h,p,2016-01-01,,44054006 I10
         """
     assert read(table).live("claim_id", "system", "codes") == [
         ("a", "icd-9-cm", ["E8889"]),
@@ -96,7 +98,9 @@ def test_the_system_comes_from_the_label_the_shape_and_then_the_date(read):
         ("c", "icd-9-cm", ["0340"]),
         ("d", "icd-9-cm", ["V420"]),
         ("e", "icd-10-cm", ["U071"]),
-        ("f", None, []),
+        ("f", "snomed", ["422504002"]),
+        ("g", "snomed", ["44054006"]),
+        ("h", "icd-10-cm", ["I10"]),
     ]
 
 
