@@ -4,7 +4,6 @@ import io
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from itertools import chain
 from typing import BinaryIO
 
 from core.errors import UserError
@@ -12,7 +11,7 @@ from core.feeds.facts import Scratch
 from core.feeds.fhir.reader import FhirReader
 from core.feeds.hl7.visits import Stays, read_hl7
 from core.feeds.records import ReadOptions, Record
-from core.feeds.x12.claims import X12Reader
+from core.feeds.x12.claims import read_x12
 
 _STARTS = {
     "x12": re.compile(r"ISA([^A-Z0-9 \n])\d\d\1|GS([^\w\s])HC\2|ST([^\w\s])837\3", re.I),
@@ -31,27 +30,26 @@ def document_format(head: bytes, encoding: str = "utf-8") -> str | None:
 
 
 class DocumentReader:
-    """Reads the documents of one run. Call `finish` after the last, for what had to wait for all."""
+    """Reads the documents of one run. Call `finish` after the last, for what FHIR held back to join."""
 
     def __init__(self, options: ReadOptions, stays: Stays, connect: Callable[[], sqlite3.Connection]) -> None:
         self._options, self._stays = options, stays
         self._scratch = Scratch(connect)
-        self._x12, self._fhir = X12Reader(options, self._scratch), FhirReader(options, self._scratch)
+        self._fhir = FhirReader(options, self._scratch)
         self._names: list[str] = []
 
     def read(self, stream: BinaryIO, format: str, name: str) -> Iterator[Record]:
         """Raises UserError where the rest of the file cannot be read. Leaves `stream` open."""
         # Bytes that do not decode cost only the record that needs them.
         text = io.TextIOWrapper(stream, self._options.encoding, "surrogateescape")
-        file = len(self._names)
-        self._names.append(name)
         try:
             if format == "x12":
-                yield from self._x12.read(text, file)
+                yield from read_x12(text, self._options)
             elif format == "hl7":
                 yield from read_hl7(text, self._options, self._stays)
             else:
-                yield from self._fhir.read(text, file)
+                self._names.append(name)
+                yield from self._fhir.read(text, len(self._names) - 1)
         except UnicodeError:
             raise UserError(f"the file is not {self._options.encoding} text: use --encoding") from None
         finally:
@@ -60,7 +58,7 @@ class DocumentReader:
 
     def finish(self) -> Iterator[tuple[str, Record]]:
         """Each record with the name of its file."""
-        for file, record in chain(self._x12.finish(), self._fhir.finish()):
+        for file, record in self._fhir.finish():
             yield self._names[file], record
 
     def close(self) -> None:

@@ -82,7 +82,7 @@ def test_another_insurers_loop_changes_nothing():
         ([("K2", "8", "K1")], []),
         ([("K1", "7", ""), ("K1", "8", "")], []),
         ([("K1", "8", ""), ("K1", "1", "")], [2]),
-        ([("K1", "5", "")], [1, 80]),
+        ([("K1", "5", "")], [80, 1]),
     ],
 )
 def test_corrections_land_on_their_original_in_any_order(corrections, charges):
@@ -96,7 +96,7 @@ def test_corrections_land_on_their_original_in_any_order(corrections, charges):
 
 
 def test_a_correction_outranks_an_original_of_the_same_minute():
-    replacement = x12(subscriber(), claim_loop(frequency="7", charge="95"))
+    replacement = x12(subscriber(), claim_loop(frequency="7", charge="95", day="20240213"))
     assert [claim.charged for claim in sent_apart(replacement, x12(subscriber(), claim_loop()))] == [95]
     assert "no original" in Reading(replacement).remarks
 
@@ -106,43 +106,6 @@ def test_an_account_number_may_serve_for_two_visits_or_two_providers():
     file = x12(subscriber(), *visits, claim_loop(frequency="8", day="20240219"))
     assert [claim.service_date.day for claim in sent_apart(file)] == [12, 26]
     assert len(sent_apart(*(x12(subscriber(), claim_loop(), npi=npi) for npi in ("17", "18")))) == 2
-
-
-def test_an_account_number_may_be_used_again_in_another_file():
-    files = [
-        x12(subscriber(), claim_loop()),
-        x12(subscriber(), claim_loop(charge="900"), guide="005010X223A2"),
-        x12(subscriber(), claim_loop(charge="70", day="20240412"), created="20240501"),
-        x12(subscriber(), claim_loop(frequency="7", charge="75", day="20240412"), created="20240502"),
-    ]
-    for order in permutations(files):
-        assert [claim.charged for claim in sent_apart(*order)] == [900, 80, 75]
-        assert standing(Reading(*order).claims) == sent_apart(*order)
-
-
-@pytest.mark.parametrize(
-    ("corrections", "days"),
-    [
-        ([("K1", "7", "", "20240213")], [13]),
-        ([("K1", "7", "", "20240213"), ("K1", "7", "", "20240214")], [14]),
-        ([("K2", "7", "K1", "20240213"), ("K3", "7", "K1", "20240214")], [14]),
-        ([("K2", "7", "PAYER1", "20240213"), ("K3", "7", "PAYER1", "20240214")], [12, 14]),
-        ([("K1", "8", "", "")], []),
-        ([("K1", "7", "", "20240105")], [5, 12]),
-        ([("K1", "1", "", "20240219"), ("K1", "7", "", "20240205")], [5, 12, 19]),
-    ],
-)
-def test_a_correction_of_another_day_finds_its_original_in_the_run(corrections, days):
-    files = [x12(subscriber(), claim_loop())]
-    for step, (number, frequency, original, day) in enumerate(corrections, 1):
-        loop = claim_loop(number, frequency, original=original, day=day)
-        files.append(x12(subscriber(), loop, created=f"2024040{step}"))
-    for order in permutations(files):
-        assert [claim.service_date.day for claim in standing(Reading(*order, *order).claims)] == days
-
-
-def test_a_void_that_names_no_one_claim_is_refused():
-    assert "void with no date" in Reading(x12(subscriber(), claim_loop(frequency="8", day=""))).refused
 
 
 def test_an_institutional_claim_takes_only_diagnoses_from_hi():
@@ -176,7 +139,7 @@ def test_an_institutional_claim_takes_only_diagnoses_from_hi():
 def test_a_bad_claim_is_refused_alone(loop, cause):
     reading = Reading(x12(subscriber(), loop, claim_loop("K2")))
     assert cause in reading.refused
-    assert [claim.claim_id for claim in reading.claims] == ["1700000008:P:2024-02-12:K2"]
+    assert [claim.claim_id for claim in reading.claims] == ["1700000008:K2"]
 
 
 def test_faults_that_lose_no_claim_are_reported():

@@ -8,13 +8,20 @@ from typing import TextIO
 
 from core.events import Claim, Member
 from core.feeds.care_settings import setting_of_bill, setting_of_place
-from core.feeds.facts import Scratch
 from core.feeds.identity import Identities, is_written_as_ssn, may_be_ssn, plain_name
 from core.feeds.recent import Recent
-from core.feeds.records import Accepted, ReadOptions, Record, Refused, RefusedError, Remark, accept
+from core.feeds.records import (
+    Accepted,
+    ReadOptions,
+    Record,
+    Refused,
+    RefusedError,
+    Remark,
+    accept,
+    void_claim,
+)
 from core.feeds.stamps import cents, day_written, seconds
 from core.feeds.stated_codes import Label, settle_claim_codes
-from core.feeds.x12.corrections import Bill, Corrections
 from core.feeds.x12.loops import WrittenClaim, written_claims
 
 _DIAGNOSIS_QUALIFIERS = ("BK", "BF", "BJ", "PR", "BN")
@@ -30,40 +37,37 @@ _FACILITY = re.compile(r"([A-Z0-9]*)([^A-Z0-9])[A-Z0-9]*\2([A-Z0-9])")
 _SSN_QUALIFIER = "34"
 _REPLACEMENTS = frozenset("7FGHIJKMPQX")
 _VOIDS = frozenset("8Z")
-_LATE_CHARGES = "5"
+# Later parts of a long stay, and late charges, repeat the account number of a bill that still stands.
+_FURTHER_BILLS = frozenset("345")
 _STATEMENT, _LINE, _ADMISSION = "434", "472", "435"
 
 _seconds = lru_cache(maxsize=16)(seconds)
 
 
-class X12Reader:
-    """Reads the 837s of one run. `finish` gives what the corrections do to claims of other ids."""
+def read_x12(text: TextIO, options: ReadOptions) -> Iterator[Record]:
+    mapping = _Mapping(options)
+    for found in written_claims(text):
+        if not isinstance(found, WrittenClaim):
+            yield found
+            continue
+        try:
+            yield from mapping.records(found)
+        except RefusedError as error:
+            yield Refused(found.position, str(error))
+        except UnicodeEncodeError:
+            yield Refused(found.position, "a name or id is not in the file's encoding: use --encoding")
 
-    def __init__(self, options: ReadOptions, scratch: Scratch) -> None:
+
+class _Mapping:
+    def __init__(self, options: ReadOptions) -> None:
         self._options = options
         self._ids = Identities(options)
-        self._corrections = Corrections(scratch)
         self._names: Recent[str, tuple[str, str]] = Recent()
         self._members: Recent[str, tuple[str | None, dt.date | None]] = Recent()
+        self._service_days: Recent[tuple[str, str], dt.date] = Recent()
+        self._successors: Recent[tuple[str, str], str] = Recent()
 
-    def read(self, text: TextIO, file: int) -> Iterator[Record]:
-        for found in written_claims(text):
-            if not isinstance(found, WrittenClaim):
-                yield found
-                continue
-            try:
-                yield from self._records(found, file)
-            except RefusedError as error:
-                yield Refused(found.position, str(error))
-            except UnicodeEncodeError:
-                yield Refused(found.position, "a name or id is not in the file's encoding: use --encoding")
-
-    def finish(self) -> Iterator[tuple[int, Record]]:
-        return self._corrections.finish()
-
-    def _records(self, written: WrittenClaim, file: int) -> list[Record]:
-        if not written.number:
-            raise RefusedError("the claim has no number (CLM01)")
+    def records(self, written: WrittenClaim) -> list[Record]:
         records: list[Record] = []
         patient = written.dependant or written.subscriber
         patient_id = self._patient_id(written, records)
@@ -81,26 +85,15 @@ class X12Reader:
             records.append(Remark("birth dates that are not dates, left out"))
         sex = patient.sex if patient.sex in ("F", "M") else None
         rank = 2 if void else int(frequency in _REPLACEMENTS)
-        bill = Bill(
-            patient_id,
-            series=self._series(written, frequency),
-            number=self._safe_number(written, written.number),
-            day=day,
-            version=_seconds(written.created) * 4 + rank,
-            corrects=rank > 0,
-            original=self._safe_number(written, written.original)
-            if rank and written.original not in ("", written.number)
-            else "",
-            file=file,
-            position=written.position,
-        )
+        version = _seconds(written.created) * 4 + rank
+        claim_id, superseded = self._claim_ids(written, patient_id, frequency, rank > 0, day, records)
         created = day_written(written.created)
         claim = accept(
             written.position,
             Claim,
             patient_id=patient_id,
-            claim_id=bill.claim_id(bill.number, day),
-            version=bill.version,
+            claim_id=claim_id,
+            version=version,
             status="void" if void else "active",
             service_date=day,
             received_date=created if created and day and created >= day else None,
@@ -115,15 +108,13 @@ class X12Reader:
         )
         if not isinstance(claim, Accepted):
             return [claim]
-        self._corrections.add(bill)
-        if day is None:
-            return records
         died = day_written(patient.died) if patient.died else None
         if self._members.get(patient_id) != (sex, died):
             self._members.put(patient_id, (sex, died))
             # Below every enrolment record, whose coverage only news of a death may wipe out.
             details = {"version": int(died is not None), "sex": sex, "birth_date": born, "death_date": died}
             records.append(accept(written.position, Member, patient_id=patient_id, **details))
+        records += [void_claim(written.position, patient_id, old, version) for old in superseded]
         records.append(claim)
         return records
 
@@ -159,28 +150,69 @@ class X12Reader:
         # A newborn is often billed under the mother's id, as if they were the subscriber.
         return f"{member}:{ids.hidden(member, subscriber.born or ' '.join(name))}"
 
-    def _series(self, written: WrittenClaim, frequency: str) -> str:
-        """A hospital's bill, its doctors' and its late charges may share a number and a day."""
-        provider = written.provider
+    def _claim_id(self, written: WrittenClaim, number: str) -> str:
+        provider, subscriber = written.provider, written.subscriber
         biller = provider.number or provider.tax_id
         if provider.qualifier == _SSN_QUALIFIER:
             biller = self._ids.hidden_ssn(biller)
         elif provider.qualifier != "XX" or not biller:
             biller = self._ids.hidden(plain_name(biller or provider.family))
-        kind = "I" if written.institutional else "P"
-        return f"{biller}:{kind}-late" if frequency == _LATE_CHARGES else f"{biller}:{kind}"
-
-    def _safe_number(self, written: WrittenClaim, number: str) -> str:
-        """Hidden, if the provider made it from the patient's social security number or surname."""
-        subscriber = written.subscriber
         surname = plain_name((written.dependant or subscriber).family)
         if (
             (subscriber.ssn and subscriber.ssn in number)
             or (subscriber.number[:9] in number and may_be_ssn(subscriber.number))
             or is_written_as_ssn(number)
         ):
-            return self._ids.hidden_ssn(number)
-        return self._ids.hidden(number) if len(surname) > 2 and surname in number else number
+            number = self._ids.hidden_ssn(number)
+        elif len(surname) > 2 and surname in number:
+            number = self._ids.hidden(number)
+        return f"{biller}:{number}"
+
+    def _claim_ids(
+        self,
+        written: WrittenClaim,
+        patient_id: str,
+        frequency: str,
+        corrects: bool,
+        day: dt.date | None,
+        records: list[Record],
+    ) -> tuple[str, list[str]]:
+        """The claim's id, and the ids that it supersedes.
+
+        REF*F8 may be the original's CLM01 or the payer's own number, and the original may be in another
+        file. So a correction keeps its own CLM01 and also voids its REF*F8: one of the two lands.
+        """
+        if not written.number:
+            raise RefusedError("the claim has no number (CLM01)")
+        days = self._service_days
+        claim_id = self._claim_id(written, written.number)
+        first_day = days.get((patient_id, claim_id))
+        if frequency in _FURTHER_BILLS:
+            claim_id = f"{claim_id}:{day}" + (":late" if frequency == "5" else "")
+        elif corrects:
+            if days.get((patient_id, dated := f"{claim_id}:{day}")):
+                claim_id, first_day = dated, day
+        elif first_day not in (None, day):
+            records.append(Remark("X12 claims kept apart by date, since they reuse the patient's CLM01"))
+            claim_id = f"{claim_id}:{day}"
+        superseded = []
+        if corrects:
+            original = self._claim_id(written, written.original or written.number)
+            found = days.get((patient_id, original))
+            if not (found or first_day):
+                records.append(
+                    Remark("X12 corrections with no original in the file; each lands on one sent apart")
+                )
+            if written.original not in ("", written.number):
+                if found or not first_day:
+                    superseded.append(original)
+                successor = self._successors.get((patient_id, original))
+                if successor not in (None, claim_id):
+                    superseded.append(str(successor))
+                self._successors.put((patient_id, original), claim_id)
+        if day:
+            days.put((patient_id, claim_id), day)
+        return claim_id, superseded
 
 
 def _facility_and_frequency(written: WrittenClaim, records: list[Record]) -> tuple[str, str]:
