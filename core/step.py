@@ -94,7 +94,7 @@ class Step(ABC, Generic[EventT]):
         """Every topic that this step may publish to."""
 
     def prepare(self, event: Any, timestamp: int) -> EventT:
-        """The form in which a valid event waits for its batch. It must not depend on the models."""
+        """The form in which a valid event waits for its batch. It must not raise or use a model."""
         return cast(EventT, event)
 
     def batch(

@@ -152,7 +152,7 @@ class Loop:
         self._sender.send_one(topics.DEAD_LETTERS, key, value, headers=headers)
 
     def _account(self, advance: Advance, records: Sequence[Records], seconds: float) -> None:
-        intakes = list(advance.intakes.values())
+        intakes = advance.intakes.values()
         tally = Tally(
             events=sum(len(own.offsets) for own in records),
             forwarded=sum(len(intake.misplaced) for intake in intakes),
@@ -160,7 +160,7 @@ class Loop:
             oldest_timestamp=min(own.timestamps[0] for own in records),
             seconds=seconds,
         )
-        expected = self._steps(intakes[0].checkpoint.live).expected_histograms
+        expected = self._steps(advance.measured).expected_histograms
         self._watch.committed(tally, advance.outcome, expected)
         share = self._breaker.trips(tally.events, len(tally.dead_reasons))
         if share is not None:

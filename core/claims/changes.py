@@ -17,7 +17,7 @@ from core.events import Claim, Member, Rescore
 # A change is these words, then `TEXT_SIZE` bytes (a claim's id, or a member record), then a word a code.
 KIND, TEXT_SIZE, CODE_COUNT, RANK, DAY, SETTING, SYSTEM, SEX, BIRTH, CENTS = range(0, 80, 8)
 CHANGE_BYTES: Final = CENTS + 8
-CLAIM, MEMBER_RECORD, RESCORE, NOTHING = range(4)
+CLAIM, MEMBER_RECORD, RESCORE, NOTHING, ERASE = range(5)
 UNKNOWN_CENTS: Final = -(2**62)
 BLANK_CODE: Final = -1
 
@@ -32,14 +32,17 @@ _claim_fields = itemgetter(
 )
 
 
-class Change(msgspec.Struct, gc=False):
-    """An event as the step keeps it. `key` is the ledger's. `encoded` is ERASURE for an erasure."""
+class Change(msgspec.Struct):
+    """An event as the step keeps it. `key` is the ledger's. `encoded` is ERASURE for an erasure.
+
+    `fault` is a Refusal, or what encoding raised: the step raises that in turn, unless the patient is erased.
+    """
 
     key: bytes
     patient_id: str
     encoded: bytes
     backfill: bool = False
-    refusal: str | None = None
+    fault: Exception | None = None
 
     @property
     def kind(self) -> int:
@@ -77,11 +80,24 @@ def _encode(kind: int, text: bytes = b"", rank: int = 0, day: int = NO_DAY) -> b
     return _pack(kind, len(text), 0, rank, day, 0, 0, 0, NO_DAY, UNKNOWN_CENTS) + text
 
 
+def _rank(event: Claim | Member) -> int:
+    return event.version * 2 + (event.status == "void")
+
+
+def subject_alone(event: Claim | Member | Rescore) -> bytes:
+    """Enough for `Change.subject`, of an event that could not be encoded."""
+    if isinstance(event, Rescore):
+        return _encode(RESCORE, day=day_of(event.as_of))
+    if isinstance(event, Claim):
+        return _encode(CLAIM, event.claim_id.encode(), _rank(event))
+    return _encode(MEMBER_RECORD, rank=_rank(event))
+
+
 def _encode_claim(claim: Claim, tomorrow: int) -> bytes:
     claim_id, version, status, served, system, codes, setting, paid, sex, born = _claim_fields(vars(claim))
     claim_id = claim_id.encode()
     if status == "void":
-        return _encode(CLAIM, claim_id, version * 2 + 1, VOID_DAY)
+        return _encode(CLAIM, claim_id, _rank(claim), VOID_DAY)
     if served is None:
         raise Refusal("service_date: Field required, unless the claim is void")
     day = served.toordinal() - EPOCH_ORDINAL
@@ -106,7 +122,7 @@ def _encode_claim(claim: Claim, tomorrow: int) -> bytes:
 
 
 def _encode_member(member: Member, tomorrow: int) -> bytes:
-    rank = member.version * 2 + (member.status == "void")
+    rank = _rank(member)
     if member.status == "void":
         member = Member(patient_id=member.patient_id)
     if any(span.end and span.end < span.start for span in member.coverage):
@@ -134,4 +150,4 @@ ENCODERS: Final[Mapping[type, Callable[[Any, int], bytes]]] = {
 }
 """By the event's class. Each takes the event and the day after its record's timestamp, or raises Refusal."""
 NO_CHANGE: Final = _encode(NOTHING)
-ERASURE: Final = b""
+ERASURE: Final = _encode(ERASE)

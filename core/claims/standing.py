@@ -41,7 +41,10 @@ def open_alerts(notes: bytes, targets: tuple[str, ...]) -> bytes:
 
 def require_format(value: bytes) -> None:
     if not value.startswith(FORMAT):
-        raise UserError("Redis holds patients in a format that this release cannot read: upgrade Chartstream")
+        raise UserError(
+            "Redis holds patients in a format that this release cannot read: upgrade Chartstream or, if "
+            "this is the latest, run `chartstream state rebuild`"
+        )
 
 
 @dataclass(slots=True)

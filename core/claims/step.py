@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from core import topics
 from core.claims import revisions
 from core.claims.archive import unfold
-from core.claims.changes import ENCODERS, ERASURE, NO_CHANGE, RESCORE, Change, Refusal
+from core.claims.changes import ENCODERS, ERASURE, NO_CHANGE, RESCORE, Change, Refusal, subject_alone
 from core.claims.days import day_of
 from core.claims.inspection import describe_patient
 from core.claims.keys import LEDGER, archive_key, known_patient, owner
@@ -63,7 +63,9 @@ class ClaimsStep(Step[Change]):
         try:
             encoded = ENCODERS[kind](event, timestamp // MILLISECONDS_A_DAY + 1)
         except Refusal as refusal:
-            return Change(key, patient_id, NO_CHANGE, refusal=str(refusal))
+            return Change(key, patient_id, NO_CHANGE, fault=refusal)
+        except Exception as error:
+            return Change(key, patient_id, subject_alone(event), fault=error)
         return Change(key, patient_id, encoded, event.backfill)
 
     def own_keys(self, batch: Batch[Change]) -> Sequence[bytes] | None:
@@ -75,7 +77,7 @@ class ClaimsStep(Step[Change]):
     def __call__(self, batch: Batch[Change], states: States) -> Outcome:
         if not batch.events:
             return Outcome()
-        keys, patient_ids, encoded, backfill, refusals = zip(*map(astuple, batch.events), strict=True)
+        keys, patient_ids, encoded, backfill, faults = zip(*map(astuple, batch.events), strict=True)
         if ERASURE in encoded:
             states.get_many(keys)
             return self._with_erasures(batch, states)
@@ -88,6 +90,7 @@ class ClaimsStep(Step[Change]):
             outcome = self(batch.take(allowed), states)
             outcome.counts["blocked_events"] += len(slots) - len(allowed)
             return outcome
+        refused = _refusals(faults) if any(faults) else {}
         if not all(stored):
             id_of = dict(zip(keys, patient_ids, strict=True))
             stored = [value or empty_ledger(id_of[key]) for key, value in zip(slot_of, stored, strict=True)]
@@ -101,10 +104,9 @@ class ClaimsStep(Step[Change]):
             return outcome
 
         results = revised.events[revisions.RESULT]
-        refused = {at: cause for at, cause in enumerate(refusals) if cause} if any(refusals) else {}
         refused |= dict.fromkeys((results == revisions.TOO_MANY).nonzero()[0].tolist(), _TOO_MANY)
         changed = results == revisions.CHANGED
-        due = self._choose(batch.events, slots, changed, changed & ~np.array(backfill), refused, patients)
+        due = self._choose(batch.events, slots, changed, np.array(backfill), refused, patients)
         outcome = self._publisher.publish(batch, slots, due, patients, revised)
         patients.save(revised, slots[due.touched], states)
         outcome.refused = {batch.sequences[position]: cause for position, cause in refused.items()}
@@ -128,7 +130,7 @@ class ClaimsStep(Step[Change]):
 
     def record_failure(self, event: Change, states: States) -> None:
         key = event.key
-        if event.encoded == ERASURE or event.refusal or states.get(key) == ERASED:
+        if event.encoded in (ERASURE, NO_CHANGE) or states.get(key) == ERASED:
             return
         value = states.get(key) or empty_ledger(event.patient_id)
         standing = Standing.of(value)
@@ -169,16 +171,16 @@ class ClaimsStep(Step[Change]):
         changes: Sequence[Change],
         slots: NDArray[np.int64],
         changed: NDArray[np.bool_],
-        plain: NDArray[np.bool_],
+        backfill: NDArray[np.bool_],
         refused: Mapping[int, str],
         patients: Patients,
     ) -> Due:
-        """A `plain` change is published with no more ado, if all its patient's are and they are up to date.
+        """Most patients are up to date and have only live changes, each of which is simply published.
 
         A rescore that moves no clock still publishes a patient who is behind or whose models have changed.
         """
         is_unusual = np.zeros(len(patients.keys), np.bool_)
-        is_unusual[[*patients.standings, *slots[~plain].tolist()]] = True
+        is_unusual[[*patients.standings, *slots[~changed | backfill].tolist()]] = True
         unusual, tags = is_unusual[slots], self._models.tags
         due = Due(published=~unusual, touched=~unusual)
         positions = unusual.nonzero()[0].tolist()
@@ -203,3 +205,11 @@ class ClaimsStep(Step[Change]):
                 (standing.risk_tag, standing.cost_tag), standing.behind = tags, False
                 due.published[position] = due.touched[position] = True
         return due
+
+
+def _refusals(faults: Sequence[Exception | None]) -> dict[int, str]:
+    """By position. Any other fault is raised."""
+    for fault in filter(None, faults):
+        if not isinstance(fault, Refusal):
+            raise fault
+    return {position: str(fault) for position, fault in enumerate(faults) if fault}

@@ -10,7 +10,7 @@ import orjson
 from numpy.typing import NDArray
 
 from core.coding.findings import PHRASE, SOURCE_OF_KIND, Fact, features_of, label_of
-from core.ragged import starts_of
+from core.ragged import owners_of, starts_of
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
@@ -23,11 +23,6 @@ def gather_runs(starts: NDArray[Any], chosen: Ints) -> tuple[Ints, Ints]:
     lengths = starts[chosen + 1] - first
     new_starts = starts_of(lengths)
     return new_starts, np.arange(new_starts[-1]) + np.repeat(first - new_starts[:-1], lengths)
-
-
-def owners_of(starts: Ints) -> Ints:
-    """For each element, the number of its run."""
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.coding.rows import Floats, Ints, Rows, owners_of, rows_of
+from core.coding.rows import Floats, Ints, Rows, rows_of
+from core.ragged import owners_of
 
 Arrays = dict[str, NDArray[Any]]
 _FACTS_AT_ONCE = 256

@@ -12,6 +12,7 @@ from core.cost.examples import Examples, PastCost, count_remarks, numbered
 from core.cost.inputs import Floats, Mask, Positions
 from core.cost.ledger import BLOCK, PAID_LAST_YEAR, YEAR, LedgerInputs
 from core.errors import UserError
+from core.ragged import owners_of
 
 MOST_EXAMPLES = 150_000
 _MOST_CATEGORIES, _MOST_BLOCKS, _MOST_RECENT, _FEWEST_PATIENTS = 100, 80, 40, 30
@@ -29,7 +30,7 @@ def learn_ledger(histories: Histories) -> LedgerInputs:
     typical = np.where(claims > 0, paid / np.maximum(claims, 1), paid.sum() / claims.sum())
 
     categories = histories.codes >> CATEGORY_SHIFT
-    owners = np.repeat(np.arange(histories.patients), np.diff(histories.code_starts[histories.claim_starts]))
+    owners = owners_of(histories.code_starts[histories.claim_starts])
     pairs = np.unique((owners * CATEGORIES + categories)[: 20 * MOST_EXAMPLES])
     patients = np.bincount(pairs % CATEGORIES, minlength=CATEGORIES)
     counted = _commonest(patients * (np.arange(CATEGORIES) % BLOCK > 0), _MOST_CATEGORIES)
@@ -71,7 +72,7 @@ def claim_examples(
             f"the claims span {max(end - first, 0)} days, and {YEAR + _SHORTEST_PAST} are needed: "
             "a past to forecast from, and a year after it"
         )
-    owners = np.repeat(np.arange(histories.patients), np.diff(histories.claim_starts))
+    owners = owners_of(histories.claim_starts)
     everyone = histories.patients * len(year_ends)
     drawn = min(everyone, int(most / (1 + _AT_CLAIMS + _AT_ANY_DAY)))
     patients, as_of, known_by, moment = _draw(histories, owners, year_ends, first, drawn)
@@ -178,6 +179,6 @@ def _next_year(
 
 def _followed(histories: Histories, patients: Positions, as_of: NDArray[np.int32]) -> Mask:
     """For patients covered on the day: whether that span lasts the year, or until their death."""
-    owners = np.repeat(np.arange(histories.patients), np.diff(histories.span_starts))
+    owners = owners_of(histories.span_starts)
     span = np.searchsorted(_keys(owners, histories.span_first_day), _keys(patients, as_of), "right") - 1
     return histories.span_last_day[span] >= np.minimum(as_of + YEAR, histories.death_day[patients] - 1)

@@ -23,11 +23,15 @@ Writes = dict[bytes, bytes | None]
 
 
 class Advance(NamedTuple):
-    """What to publish, and for each partition what to refuse, forward and store."""
+    """What to publish, and for each partition what to refuse, forward and store.
+
+    Each model has bins of its own, so the outcome's histograms are those of the `measured` models alone.
+    """
 
     outcome: Outcome
     intakes: Mapping[int, Intake]
     writes: Mapping[int, Writes]
+    measured: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -41,22 +45,22 @@ class TopicLogic:
         intakes = {p: Intake(self.topic, p, at[p], own) for p, own in records.items()}
         for intake in intakes.values():
             intake.sort(self.step_of, self.partition_of)
-        outcome, writes = self._apply_joined(intakes, read) or (Outcome(), {})
-        for partition, intake in intakes.items():
-            if partition in writes:
-                continue
+        measured = intakes[min(intakes)].checkpoint.live
+        outcome, writes = self._apply_joined(intakes, read, measured) or (Outcome(), {})
+        alone = {partition: intake for partition, intake in intakes.items() if partition not in writes}
+        for partition, intake in alone.items():
             states = States(partial(_read_one, read, partition))
             for run in intake.runs:
-                own = self._apply(run, states)
+                own = self._apply(run, states, measured)
                 outcome.absorb(own)
                 if own.refused:
                     index_of = dict(zip(run.batch.sequences, run.indexes, strict=True))
                     intake.dead.update({index_of[sequence]: why for sequence, why in own.refused.items()})
             writes[partition] = states.writes
-        return Advance(outcome, intakes, writes)
+        return Advance(outcome, intakes, writes, measured)
 
     def _apply_joined(
-        self, intakes: Mapping[int, Intake], read: Read
+        self, intakes: Mapping[int, Intake], read: Read, measured: Mapping[str, str]
     ) -> tuple[Outcome, dict[int, Writes]] | None:
         """A steady feed brings each partition a few events, which cost less than a call of the step does."""
         runs, homes = self._joinable(intakes)
@@ -65,7 +69,7 @@ class TopicLogic:
         states = States(partial(_read_at_homes, read, homes))
         first = next(iter(runs.values()))
         outcome = self._apply(
-            first._replace(batch=Batch.joined([run.batch for run in runs.values()])), states
+            first._replace(batch=Batch.joined([run.batch for run in runs.values()])), states, measured
         )
         if outcome.refused:
             # A refusal names a sequence, which is unique only within a partition.
@@ -95,10 +99,12 @@ class TopicLogic:
                     homes.update(dict.fromkeys(keys, partition))
         return runs, homes
 
-    def _apply(self, run: Run, states: States) -> Outcome:
+    def _apply(self, run: Run, states: States, measured: Mapping[str, str]) -> Outcome:
         # Before the live step, so that both start from the same states.
         trial = self._run_shadow(run.shadow, run.batch, states.scratch()) if run.shadow else None
         outcome = run_isolating(self.step_of(run.live, False), run.batch, states)
+        if run.live != measured:
+            outcome.histograms = {}
         if trial:
             outcome.absorb(trial)
         return outcome

@@ -10,7 +10,6 @@ from core import topics
 from core.decoding import describe_invalid, event_adapter
 from core.events import Erase, Forget, Promote, routing_key
 from core.log.checkpoint import Checkpoint
-from core.log.isolation import NOT_THE_EVENTS_FAULT, describe_failure
 from core.step import Batch, Step
 
 StepOf = Callable[[Mapping[str, str], bool], Step[Any]]
@@ -81,12 +80,7 @@ class Intake:
                 if not events:
                     # Not sooner, so that a promotion can replace a model that is missing.
                     prepare = step_of(self.checkpoint.live, False).prepare
-                try:
-                    events[index] = prepare(event, timestamps[index])
-                except NOT_THE_EVENTS_FAULT:
-                    raise
-                except Exception as error:
-                    self.dead[index] = describe_failure(error)
+                events[index] = prepare(event, timestamps[index])
                 if kind is Erase:
                     self.erased_patients.append(event.patient_id)
         self._end_run(events)

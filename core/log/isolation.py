@@ -15,10 +15,6 @@ class OutputTooLarge(Exception):
     pass
 
 
-def describe_failure(error: Exception) -> str:
-    return f"event: could not be processed: {describe_crash(error)}"
-
-
 def run_isolating(step: Step[Any], batch: Batch[Any], states: States) -> Outcome:
     """Run the step. An event that raises when alone is refused, and leaves only a note of its failure."""
     try:
@@ -26,7 +22,7 @@ def run_isolating(step: Step[Any], batch: Batch[Any], states: States) -> Outcome
     except NOT_THE_EVENTS_FAULT:
         raise
     except Exception as error:
-        reason = describe_failure(error)
+        reason = f"event: could not be processed: {describe_crash(error)}"
     size = len(batch.events)
     if size > 1:
         outcome = run_isolating(step, batch.part(0, size // 2), states)

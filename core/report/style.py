@@ -21,10 +21,10 @@ nav, .about { display: flex; flex-wrap: wrap; gap: 2px 22px; margin: 0 0 18px; f
 .good { --edge: #1a7f4b; background: #e6f4ec; }
 .caution { --edge: #b97700; background: #fdf3dc; }
 .bad { --edge: #bb2d2d; background: #fbe7e7; }
-.figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(160px, 1fr)); gap: 12px;
+.figures { display: flex; flex-wrap: wrap; gap: 12px;
   margin-bottom: 18px; }
 .figures > div, section { background: #fff; border: 1px solid var(--rule); border-radius: 8px; }
-.figures > div { padding: 12px 14px; font-size: 13.5px; }
+.figures > div { flex: 1 1 130px; padding: 12px 14px; font-size: 13.5px; }
 .value { font-size: 26px; font-weight: 650; line-height: 1.3; }
 section { display: grid; grid-template-columns: repeat(2, minmax(0, 1fr)); gap: 18px 32px;
   padding: 20px 24px; margin-bottom: 18px; }

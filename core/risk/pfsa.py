@@ -18,7 +18,8 @@ MAX_GAP: Final = 15
 """A token is `gap * alphabet + symbol`: up to this many zeros, then one symbol. So a symbol is a token."""
 
 SAFE_BITS: Final = 500.0
-"""Chances are rescaled before they can have fallen by more than this, so that they never underflow."""
+"""Chances are rescaled before they can have fallen by more than this."""
+_LEAST_CHANCE = 2.0**-SAFE_BITS
 
 
 @dataclass(frozen=True)
@@ -99,12 +100,16 @@ def step_back(
 
 @inline_kernel
 def rescale(chances: NDArray[np.float64], side: int, begin: int, end: int) -> float:
-    """Raise one automaton's greatest chance to one, and return the bits that this takes out."""
+    """Raise one automaton's greatest chance to one, and return the bits that this takes out.
+
+    A state far below the best is held up, since an earlier token may lead to it alone.
+    """
     greatest = 0.0
     for state in range(begin, end):
         greatest = max(greatest, chances[side, state])
     for state in range(begin, end):
-        chances[side, state] /= greatest or 1.0
+        if chances[side, state]:
+            chances[side, state] = max(chances[side, state] / greatest, _LEAST_CHANCE)
     return -math.log2(greatest)
 
 

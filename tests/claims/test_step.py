@@ -201,3 +201,30 @@ def test_any_patient_id_and_target_stay_text(ids):
     for topic in partition.step.output_topics:
         assert column(partition, "patient_id", topic) == ids
     assert {*column(partition, "target"), *column(partition, "target", "risk.alerts")} == {target}
+
+
+def test_an_event_that_cannot_be_encoded_marks_its_patient_unless_they_are_erased(partition, monkeypatch):
+    partition.feed([Erase(patient_id="p2")])
+    monkeypatch.setattr("core.claims.changes.pack_code", lambda system, text: 1 / 0)
+    events = [
+        claim(1, codes=["NEVER SEEN"]),
+        claim(1, patient="p2", codes=["NEVER SEEN"]),
+        claim(2, codes=[]),
+    ]
+    batch = partition.step.batch("test-0", events, [0, 1, 2], [NEW_YEAR_2027_MS] * 3)
+    outcome = run_isolating(partition.step, batch, partition.states())
+    assert list(outcome.refused) == [0]
+    assert "ZeroDivisionError" in outcome.refused[0]
+    assert [orjson.loads(value)["status"] for _, value in outcome.messages["risk.scores"]] == ["incomplete"]
+
+
+def test_warming_up_reaches_the_models():
+    scored = []
+
+    class Watched(ToyRisk):
+        def score(self, histories, as_of, memos):
+            scored.append(len(as_of))
+            return super().score(histories, as_of, memos)
+
+    toy_step(Watched()).warm_up()
+    assert scored == [25]

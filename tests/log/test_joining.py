@@ -1,5 +1,8 @@
 """Several partitions' claims go through the step together, and give what each would give alone."""
 
+from collections import defaultdict
+
+import numpy as np
 import orjson
 import pytest
 from hypothesis import given
@@ -19,7 +22,12 @@ START = Checkpoint("id", len(PARTITIONS), "check", {"risk": OLD}, {"risk": OLD})
 class Brittle(ToyRisk):
     def score(self, histories, as_of, memos):
         assert 13 not in histories.paid
-        return super().score(histories, as_of, memos)
+        # As real ones may, each model has another number of bins.
+        return (
+            super()
+            .score(histories, as_of, memos)
+            ._replace(histograms={"risk": np.ones(int(10 * self.per_claim))})
+        )
 
 
 def step_of(models, shadow):
@@ -54,7 +62,7 @@ def apply(turns):
     """Also gives the partitions that each read asked for."""
     logic = TopicLogic("claims", step_of, lambda key, partitions: int(key[:1]))
     at, stored = dict.fromkeys(PARTITIONS, START), {partition: {} for partition in PARTITIONS}
-    outputs, others, reads = set(), set(), []
+    outputs, others, reads = defaultdict(list), set(), []
 
     def read(asked):
         reads.append(sorted(asked))
@@ -66,7 +74,9 @@ def apply(turns):
             offsets = range(at[partition].offset, at[partition].offset + len(own))
             records[partition] = Records(offsets, list(map(orjson.dumps, own)), [NEW_YEAR_2027_MS] * len(own))
         done = logic.advance(at, records, read)
-        outputs |= {(name, *message) for name, sent in done.outcome.messages.items() for message in sent}
+        for name, sent in done.outcome.messages.items():
+            for key, value in sent:
+                outputs[name, key].append(value)
         for partition, intake in done.intakes.items():
             at[partition] = intake.checkpoint
             stored[partition].update(done.writes[partition])

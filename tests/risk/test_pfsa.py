@@ -81,6 +81,11 @@ def test_an_impossible_sequence_is_infinite_and_an_empty_one_undefined():
     assert np.isnan(empty)
 
 
+def test_a_state_that_a_long_ending_makes_unlikely_is_not_ruled_out():
+    forced = Pfsa(np.array([[0.98, 0.01, 0.01], [0.01, 0.98, 0.01]]), np.array([[0, 1, 1], [1, 0, 1]]))
+    assert np.isfinite(llk(forced, Sequences.of([[2] + [0] * 1_000]))).all()
+
+
 def test_a_symbol_outside_the_alphabet_is_refused():
     with pytest.raises(ValueError, match="alphabet"):
         llk(STICKY, Sequences.of([[3]]))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from core.claims.from_scratch import from_scratch
 from core.events import Claim, Member
 from core.feeds.records import ReadOptions
+from core.ragged import owners_of
 from core.simulation.marks import any_simulated
 from core.simulation.population import Recipe, Simulation
 from streams.cli.main import cli
@@ -17,7 +18,7 @@ from streams.population import load_population
 
 def contents(histories):
     """Free of the order of a day's claims and of a claim's codes."""
-    owners = np.repeat(np.arange(histories.patients), np.diff(histories.claim_starts))
+    owners = owners_of(histories.claim_starts)
     codes = map(frozenset, np.split(histories.codes, histories.code_starts[1:-1]))
     columns = (
         owners,

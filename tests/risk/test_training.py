@@ -11,6 +11,7 @@ from core.claims.codes import pack_code
 from core.claims.days import NEVER
 from core.claims.standing import Standing
 from core.errors import UserError
+from core.ragged import owners_of
 from core.risk.model import CLEAR_RATIO, RiskModel
 from core.risk.report.assembly import risk_report
 from core.risk.targets import TARGETS, parse_target
@@ -36,7 +37,7 @@ def with_random_diagnoses(histories, seed):
     days = histories.service_day.min() + waits
     chosen = np.flatnonzero(days <= histories.service_day.max())
     days = days[chosen]
-    owners = np.repeat(np.arange(histories.patients), np.diff(histories.claim_starts))
+    owners = owners_of(histories.claim_starts)
     at = np.searchsorted((owners << 32) + histories.service_day, (chosen << 32) + days)
     return histories._replace(
         claim_starts=histories.claim_starts + np.searchsorted(chosen, np.arange(histories.patients + 1)),

@@ -177,6 +177,22 @@ def test_an_erasure_reaches_every_input_and_blocks_what_follows(service, claims)
         assert [m for m in history if m["note_id"] == "leaving-note"][-1]["segments"] == []
 
 
+def test_a_partition_that_is_fenced_holds_up_no_other(service):
+    store, first = service.store, Checkpoint("id", 3, "check", {}, {})
+    second, written = replace(first, offset=1), {b"key": b"value"}
+    store.advance("fenced", {0: Move(None, first), 1: Move(None, second), 2: Move(None, first)})
+    with pytest.raises(Fenced, match=r"fenced\[1\]"):
+        store.advance("fenced", dict.fromkeys(range(3), Move(first, second, written)))
+    asked = {partition: [b"key"] for partition in range(3)}
+    assert store.read("fenced", dict.fromkeys(asked, second), asked) == {
+        0: [b"value"],
+        1: [None],
+        2: [b"value"],
+    }
+    with pytest.raises(Fenced):
+        store.read("fenced", {0: second, 1: first, 2: second}, asked)
+
+
 def test_a_commit_is_whole_or_refused(service):
     store, first = service.store, Checkpoint("id", 1, "check", {}, {})
     second = replace(first, offset=1)

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.coding.rows import owners_of
-from core.ragged import starts_of
+from core.ragged import owners_of, starts_of
 
 CUTOFFS = (5, 10, 15, 20)
 _BINS = 1_000

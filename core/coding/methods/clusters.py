@@ -9,9 +9,10 @@ from scipy import sparse
 from sklearn.cluster import Birch, MiniBatchKMeans
 
 from core.coding.methods.scorers import VECTOR_LENGTH, fact_vectors, nearest_centres
-from core.coding.rows import Floats, gather_runs, owners_of
+from core.coding.rows import Floats, gather_runs
 from core.coding.scorer import Arrays
 from core.coding.training.course import Course
+from core.ragged import owners_of
 
 CLUSTERS = 1_000
 CODES_KEPT = 10

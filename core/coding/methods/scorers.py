@@ -5,8 +5,9 @@ import numpy as np
 from core.coding.findings import SOURCES
 from core.coding.network.learning_kernels import weighted_sums
 from core.coding.network.scoring import Network
-from core.coding.rows import Floats, Ints, Rows, gather_runs, owners_of
+from core.coding.rows import Floats, Ints, Rows, gather_runs
 from core.coding.scorer import Scorer
+from core.ragged import owners_of
 
 DEFAULT_METHOD = "combined"
 VECTOR_LENGTH = 100

@@ -11,8 +11,8 @@ from core.coding.findings import CONTEXT_SOURCE, SOURCES
 from core.coding.network.code_parts import CodeTable
 from core.coding.network.recipe import Recipe
 from core.coding.network.scoring_kernels import FULL_WEIGHT_FEATURES
-from core.coding.rows import Floats, Ints, Rows, owners_of
-from core.ragged import starts_of
+from core.coding.rows import Floats, Ints, Rows
+from core.ragged import owners_of, starts_of
 
 # Of training visits: those shown as if still open, and those shown with some codes recorded.
 _OPEN_SHARE, _RECORDED_SHARE = 0.15, 0.4

@@ -19,8 +19,9 @@ from core.coding.network.batches import Batch, batches
 from core.coding.network.code_parts import CodeTable
 from core.coding.network.learning_kernels import descend, gate, weighted_sums
 from core.coding.network.recipe import Recipe
-from core.coding.rows import Floats, Ints, owners_of
+from core.coding.rows import Floats, Ints
 from core.coding.training.course import Spread
+from core.ragged import owners_of
 
 # Threads share a batch in blocks of this many visits. It is fixed, so that no sum depends on their number.
 # It is about a quarter of a batch, in whole tiles of OpenBLAS's 12 rows.

@@ -7,10 +7,10 @@ becomes commoner. Counting catches both.
 import numpy as np
 from scipy import sparse
 
-from core.coding.rows import Ints, owners_of
+from core.coding.rows import Ints
 from core.coding.scorer import Arrays
 from core.coding.training.course import Course
-from core.ragged import starts_of
+from core.ragged import owners_of, starts_of
 
 _CODES_OF_A_FEATURE = 48
 _MOST_PAIRS = 4_000_000

@@ -13,6 +13,7 @@ from core.claims.days import NEVER, NO_DAY
 from core.claims.histories import SEXES, Histories
 from core.claims.scorers import INSUFFICIENT_HISTORY, OUT_OF_SCOPE
 from core.errors import UserError
+from core.ragged import owners_of
 from core.risk.encoder import Encoder
 from core.risk.encoding import Rows
 from core.risk.status import DAYS_A_YEAR, Scope, statuses
@@ -202,7 +203,7 @@ def _covered_until(
     histories: Histories, patient: NDArray[np.int64], day: NDArray[np.int32]
 ) -> NDArray[np.int32]:
     """The end of the patient's latest span to begin by that day, or NO_DAY."""
-    owners = np.repeat(np.arange(histories.patients), np.diff(histories.span_starts))
+    owners = owners_of(histories.span_starts)
     span = np.searchsorted((owners << 32) + histories.span_first_day, (patient << 32) + day, "right")
     ends = np.concatenate([[NO_DAY], histories.span_last_day])
     return np.where(span > histories.span_starts[patient], ends[span], NO_DAY).astype(np.int32)
