@@ -8,21 +8,21 @@ from benchmarks.claims_stream.services import Cost, Service, servers
 from benchmarks.claims_stream.workload import Feed, Workload, train_one_target
 from benchmarks.measure import Row
 
-REPEATS = 3
+REPEATS = 5
 WORK = "Claims to scores"
 # For each peer: its name, the claims in one repeat, and the goal.
 PEERS = {
     "faust": ("plain Faust", 3_000, 20.0),
     "quix": ("Quix Streams, calling our kernels", 10_000, 2.0),
     "quix-floor": ("Quix Streams with state and no scoring", 20_000, None),
-    "limit": ("confluent-kafka and pydantic alone", 60_000, 0.25),
+    "limit": ("confluent-kafka and pydantic alone", 50_000, 0.25),
 }
 
 
 def run() -> list[Row]:
     with servers() as running:
         workload = Workload(train_one_target(running.folder), Feed.simulate(20_000, years=2))
-        sizes = {"ours": 60_000} | {kind: size for kind, (_, size, _) in PEERS.items()}
+        sizes = {"ours": 50_000} | {kind: size for kind, (_, size, _) in PEERS.items()}
         services = {kind: Service(running, kind, workload) for kind in sizes}
         costs: dict[str, list[Cost]] = {kind: [] for kind in sizes}
         for _ in range(REPEATS):

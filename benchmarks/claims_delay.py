@@ -5,7 +5,7 @@ import statistics
 
 import numpy as np
 
-from benchmarks.claims import PEERS, REPEATS
+from benchmarks.claims import PEERS
 from benchmarks.claims_stream.services import Service, servers
 from benchmarks.claims_stream.workload import Feed, Workload, train_one_target
 from benchmarks.measure import Row, side_by_side
@@ -13,8 +13,9 @@ from benchmarks.measure import Row, side_by_side
 AIM_MILLISECONDS = 50.0
 # Long enough to take in each service's periodic work.
 SECONDS = 6.0
+REPEATS = 5
 _UNIT = "p99 ms"
-_MOST_CLAIMS = 90_000
+_MOST_CLAIMS = 60_000
 _SHARES = {"an eighth": 1 / 8, "a quarter": 1 / 4, "half": 1 / 2}
 _PROMPT_PEERS = ("quix-prompt", "faust-prompt")
 
@@ -44,6 +45,9 @@ def _beside(ours: Service, peer: Service, our_rate: float) -> Row:
     full_rate = 1e6 / peer.drain(size).clock
     can_hold = full_rate > our_rate
     rate = our_rate if can_hold else full_rate / 2
+    for service in (ours, peer):
+        # The broker compiles its code for small requests only once it has had some.
+        service.delays(rate, SECONDS)
     worst = side_by_side(
         {"ours": lambda: _p99(ours.delays(rate, SECONDS)), "peer": lambda: _p99(peer.delays(rate, SECONDS))},
         REPEATS,

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import orjson
 
-from benchmarks.claims import REPEATS, apart
+from benchmarks.claims import apart
 from benchmarks.claims_stream.services import Servers, Service, redis_bytes, servers
 from benchmarks.claims_stream.workload import Feed, Workload, train, train_one_target
 from benchmarks.measure import Row
 from core.risk.targets import TARGETS
 
 PATIENTS, MANY = 6_000, 100_000
-CLAIMS_A_REPEAT = 12_000
+CLAIMS_A_REPEAT, REPEATS = 12_000, 5
 
 
 def run() -> list[Row]:

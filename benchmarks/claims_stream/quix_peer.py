@@ -18,6 +18,8 @@ def main() -> None:
         peer.brokers,
         consumer_group=peer.group,
         auto_offset_reset="earliest",
+        # It scores nothing while it commits, and a quarter of a second gives its lowest p99.
+        commit_interval=0.25 if "prompt" in peer.options else 5.0,
         loglevel="WARNING",
         consumer_extra_config={"fetch.queue.backoff.ms": 10},
         producer_extra_config={"compression.type": "lz4", "linger.ms": peer.linger_ms},

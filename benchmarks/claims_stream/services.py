@@ -74,7 +74,7 @@ def _quix_python() -> Path:
     import numpy
 
     return peer_python(
-        "quix", ["quixstreams>=3.20", f"numba=={numba.__version__}", f"numpy=={numpy.__version__}"]
+        "quix", ["quixstreams>=3.20", "msgspec", f"numba=={numba.__version__}", f"numpy=={numpy.__version__}"]
     )
 
 

@@ -1,5 +1,7 @@
 """`chartstream send`"""
 
+from __future__ import annotations
+
 import signal
 import sys
 import threading
@@ -15,16 +17,16 @@ import click
 from core.feeds.records import ReadOptions
 from streams.cli.connection import connection_options
 from streams.cli.read_options import read_options
-from streams.feeds.finding import Source
-from streams.feeds.reading import Messages, Totals, read_messages
-from streams.feeds.rejects import Rejects
-from streams.feeds.watching import DropFolder
 from streams.progress import Progress
 
 if TYPE_CHECKING:
+    from streams.feeds.finding import Source
+    from streams.feeds.reading import Messages, Totals
+    from streams.feeds.rejects import Rejects
+    from streams.feeds.watching import DropFolder
     from streams.settings import Settings
 
-Publish = Callable[[Iterator[Messages]], None]
+Publish = Callable[[Iterator["Messages"]], None]
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
@@ -58,13 +60,17 @@ def command(
     settle: float,
     rejects: Path | None,
     reading: ReadOptions,
-    settings: "Settings",
+    settings: Settings,
 ) -> None:
     """Publish files as events: X12, FHIR, HL7 v2, tables, notes or JSON Lines.
 
     Totals go to standard error. Sending a file twice changes nothing. The exit status is 3 if some
     records were refused, and 1 if nothing could be read.
     """
+    from streams.feeds.reading import Totals, read_messages
+    from streams.feeds.rejects import Rejects
+    from streams.feeds.watching import DropFolder
+
     if bool(paths) == bool(watch):
         raise click.UsageError("Give either files and folders to send, or --watch DIR.")
     reading = replace(reading, backfill=backfill)
@@ -84,7 +90,7 @@ def command(
 
 
 @contextmanager
-def _publisher(settings: "Settings", dry_run: bool) -> Iterator[Publish]:
+def _publisher(settings: Settings, dry_run: bool) -> Iterator[Publish]:
     """The function returns only once its messages are safe."""
     if dry_run:
         yield _print
