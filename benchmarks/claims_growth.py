@@ -11,7 +11,7 @@ from benchmarks.claims_stream.workload import Feed, Workload, train, train_one_t
 from benchmarks.measure import Row
 from core.risk.targets import TARGETS
 
-PATIENTS, MANY = 6_000, 100_000
+PATIENTS, MANY = 8_000, 100_000
 CLAIMS_A_REPEAT, REPEATS = 12_000, 5
 
 

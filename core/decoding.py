@@ -3,11 +3,11 @@
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from core import topics
-from core.events import ClaimsEvent, Control, FeedEvent, Note, Visit
+from core.events import ClaimsEvent, Contract, Control, FeedEvent, Note, Visit
 
 _EVENTS_OF_TOPIC: dict[str | None, Any] = {
     topics.CLAIMS: ClaimsEvent | Control,
@@ -24,7 +24,7 @@ _MOST_CAUSES = 3
 def event_adapter(topic: str | None = None) -> TypeAdapter[Any]:
     """The validator for one input topic or, with no topic, for any event that a feed may send."""
     tagged: Any = Annotated[_EVENTS_OF_TOPIC[topic], Field(discriminator="type")]
-    return TypeAdapter(tagged)
+    return TypeAdapter(tagged, config=ConfigDict(cache_strings=Contract.model_config["cache_strings"]))
 
 
 def describe_invalid(error: ValidationError) -> str:

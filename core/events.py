@@ -30,7 +30,12 @@ Scalar = bool | int | float | str | None
 
 class Contract(BaseModel):
     model_config = ConfigDict(
-        coerce_numbers_to_str=True, allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        defer_build=True,
+        # Most values are ids that come once, and would only churn the cache.
+        cache_strings="keys",
     )
 
 

@@ -35,7 +35,7 @@ class Settings(BaseSettings):
     secret: SecretStr | None = None
     partitions: int = Field(6, ge=1, le=10_000)
     backup_days: int = Field(14, ge=1)
-    batch_size: int = Field(4_000, ge=1, le=100_000)
+    batch_size: int = Field(8_000, ge=1, le=100_000)
     connect_seconds: float = Field(15, gt=0)
     session_seconds: float = Field(20, ge=1)
     stuck_seconds: float = Field(120, gt=0)

@@ -20,7 +20,7 @@ def main() -> None:
     scores = peer.prefix + topics.RISK_SCORES
     peer.ready()
     while True:
-        if messages := consumer.consume(4_000, 0.2):
+        if messages := consumer.consume(8_000, 0.2):
             for message in messages:
                 value = message.value()
                 produce(scores, value, validate(value).patient_id)

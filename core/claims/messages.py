@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
 from numpy.typing import NDArray
 
@@ -18,7 +19,8 @@ from core.claims.days import NO_DAY, date_of
 from core.claims.models import Label
 from core.step import Message
 
-_SCORE_FIELDS = b'"status":%b,"risk":%b,"alerting":%b'
+_SCORE_FIELDS = b'"status":"%b","risk":%b,"alerting":%b'
+_BOOLEANS = np.array([b"false", b"true"], object)
 
 
 class Headings(NamedTuple):
@@ -70,10 +72,13 @@ def score_messages(
 ) -> list[Message]:
     """The last three are rows by targets. NaN is published as null."""
     by_target = [
-        rows.fill(_template(target, label, target, _SCORE_FIELDS), *map(_each_as_json, columns))
-        for target, *columns in zip(
-            targets, statuses.T.tolist(), risks.T.tolist(), alerting.T.tolist(), strict=True
+        rows.fill(
+            _template(target, label, target, _SCORE_FIELDS),
+            map(_unquoted, statuses[:, column].tolist()),
+            _each_as_json(risks[:, column].tolist()),
+            _BOOLEANS.take(alerting[:, column]).tolist(),
         )
+        for column, target in enumerate(targets)
     ]
     return list(chain.from_iterable(zip(*by_target, strict=True)))
 

@@ -78,8 +78,10 @@ class Patients:
         is_saved = np.zeros(len(self.keys), np.bool_)
         is_saved[slots] = True
         starts, stops, cuts = revised.patients
-        spans = map(slice, starts.tolist(), stops.tolist())
-        values = list(map(revised.buffer.tobytes().__getitem__, spans))
+        # The buffer opens with the values as they were read, which are seldom needed.
+        first = starts[slots].min(initial=len(revised.buffer))
+        spans = map(slice, (starts - first).tolist(), (stops - first).tolist())
+        values = list(map(revised.buffer[first : stops.max()].tobytes().__getitem__, spans))
         archives: dict[int, bytes | None] = {slot: None for slot in self._archives if is_saved[slot]}
         if due := (is_saved & (cuts != NO_DAY)).nonzero()[0].tolist():
             whole = [values[slot] for slot in due]

@@ -4,10 +4,10 @@ import datetime as dt
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
+from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
-from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from core import topics
@@ -29,6 +29,7 @@ from core.model_files import ModelFiles
 from core.states import States
 from core.step import MILLISECONDS_A_DAY, Batch, Outcome, Step
 
+_FIELDS = tuple(map(attrgetter, ("key", "encoded", "backfill", "fault")))
 _TOO_MANY = f"patient_id: has {revisions.MOST_CLAIMS:,} claims already, so it may stand for many people"
 
 
@@ -77,7 +78,7 @@ class ClaimsStep(Step[Change]):
     def __call__(self, batch: Batch[Change], states: States) -> Outcome:
         if not batch.events:
             return Outcome()
-        keys, patient_ids, encoded, backfill, faults = zip(*map(astuple, batch.events), strict=True)
+        keys, encoded, backfill, faults = (list(map(field, batch.events)) for field in _FIELDS)
         if ERASURE in encoded:
             states.get_many(keys)
             return self._with_erasures(batch, states)
@@ -92,7 +93,7 @@ class ClaimsStep(Step[Change]):
             return outcome
         refused = _refusals(faults) if any(faults) else {}
         if not all(stored):
-            id_of = dict(zip(keys, patient_ids, strict=True))
+            id_of = {change.key: change.patient_id for change in batch.events}
             stored = [value or empty_ledger(id_of[key]) for key, value in zip(slot_of, stored, strict=True)]
 
         patients = Patients(list(slot_of), cast(list[bytes], list(stored)), self._models)
