@@ -1,12 +1,13 @@
 """Runs the named benchmarks, or all of them, and prints Markdown tables."""
 
-import importlib
+import multiprocessing
 import statistics
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.measure import Row, Unavailable
+from benchmarks.measure import Row, Unavailable, run_named
 
 
 def spread(costs: Sequence[float]) -> str:
@@ -32,7 +33,9 @@ def main(names: list[str]) -> int:
     for name in names or known:
         print(f"\n### {name}\n", flush=True)
         try:
-            rows = importlib.import_module(f"benchmarks.{name}").run()
+            # Each in a fresh process, since a command's peak memory starts from its parent's.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                rows = process.submit(run_named, name).result()
         except Unavailable as lack:
             print(f"Not run: {lack}")
             status = 1

@@ -1,5 +1,6 @@
 """Timing side by side, and environments for peers."""
 
+import importlib
 import os
 import statistics
 import subprocess
@@ -36,6 +37,10 @@ class Row:
 
 class Unavailable(Exception):
     """A benchmark cannot run here. The text says what it lacks."""
+
+
+def run_named(name: str) -> list[Row]:
+    return importlib.import_module(f"benchmarks.{name}").run()
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

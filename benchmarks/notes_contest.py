@@ -20,7 +20,7 @@ from streams.models import ModelFolder
 # Training is not what is timed, so the models are kept. Delete the folder to train them again.
 MODELS = ROOT / ".local" / "benchmarks" / "notes"
 UNIT = "CPU microseconds a note"
-STREAMED_COPIES = 6
+STREAMED_COPIES = 16
 Splitter = Segmenter | Peer
 
 

@@ -5,6 +5,8 @@ from itertools import filterfalse
 
 import orjson
 
+from core.kept_json import kept_json
+
 Reader = Callable[[Sequence[bytes]], Sequence[bytes | None]]
 
 
@@ -75,4 +77,4 @@ def _members(value: bytes | None) -> list[str]:
 
 
 def _as_set(members: Iterable[str]) -> bytes:
-    return orjson.dumps(sorted(set(members)))
+    return kept_json(sorted(set(members)))

@@ -4,10 +4,9 @@ import datetime as dt
 from collections.abc import Iterator
 from itertools import zip_longest
 
-import orjson
-
 from core import topics
 from core.claims.keys import known_patient
+from core.kept_json import kept_json
 from streams.store import Store
 
 
@@ -17,7 +16,7 @@ def rescore_events(store: Store, partitions: int, as_of: dt.date) -> Iterator[li
     for pages in zip_longest(*scans):
         patients = (known_patient(*field) for page in pages if page for field in page.items())
         yield [
-            (patient.encode(), orjson.dumps({"type": "rescore", "patient_id": patient, "as_of": as_of}))
+            (patient.encode(), kept_json({"type": "rescore", "patient_id": patient, "as_of": as_of}))
             for patient in patients
             if patient is not None
         ]

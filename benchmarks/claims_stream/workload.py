@@ -9,12 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from benchmarks.claims_stream.peer import SECRET
 from core.claims.step import ClaimsStep
 from core.decoding import event_adapter
 from core.erasure import Pseudonyms
+from core.kept_json import kept_json
 from core.model_files import ModelFiles
 from core.risk.targets import TARGETS
 from core.risk.training.one_target import Plan
@@ -28,11 +27,6 @@ TREES = 300
 _FEED_STARTS = dt.date(2023, 12, 31)
 _DIAGNOSES = {code for condition in CONDITIONS for code in condition.codes.split()}
 _FAR_AHEAD_MS = 2**47
-
-
-def _message(event: dict[str, Any]) -> bytes:
-    """A copy, since what orjson returns holds on to several kilobytes."""
-    return bytes(memoryview(orjson.dumps(event)))
 
 
 @cache
@@ -74,18 +68,18 @@ class Feed:
             # Ages stay among those that the model knows, however long the history is.
             born = dt.date.fromisoformat(member["birth_date"]) + length
             alive = {"birth_date": born, "death_date": None, "coverage": [{"start": _FEED_STARTS - length}]}
-            history.append(_message(member | alive))
+            history.append(kept_json(member | alive))
         claims, versions = [], dict[str, int]()
         for claim in simulation.claim_events():
             if versions.get(claim["claim_id"], 0) < claim["version"]:
                 versions[claim["claim_id"]] = claim["version"]
                 claim["codes"] = [code for code in claim["codes"] if code not in _DIAGNOSES]
                 if claim.pop("received_date") > start:
-                    claims.append((claim["patient_id"].encode(), _message(claim)))
+                    claims.append((claim["patient_id"].encode(), kept_json(claim)))
                 else:
-                    history.append(_message(claim))
+                    history.append(kept_json(claim))
         rescores = ({"type": "rescore", "patient_id": id_, "as_of": start} for id_ in simulation.ids)
-        return cls([*history, *map(_message, rescores)], claims)
+        return cls([*history, *map(kept_json, rescores)], claims)
 
 
 class Workload:

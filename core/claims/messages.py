@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from core.claims.alerts import Flip
 from core.claims.days import NO_DAY, date_of
 from core.claims.models import Label
+from core.kept_json import kept_json
 from core.step import Message
 
 _SCORE_FIELDS = b'"status":"%b","risk":%b,"alerting":%b'
@@ -127,8 +128,7 @@ def _unquoted(text: str) -> bytes:
 
 @lru_cache(maxsize=20_000)
 def _day_json(day: int) -> bytes:
-    # Sliced from a list, since what orjson returns holds on to far more than its length.
-    return _each_as_json([day_text(day)])[0]
+    return kept_json(day_text(day))
 
 
 def _fields(values: Mapping[str, object]) -> bytes:

@@ -15,6 +15,7 @@ from core.coding.suggestions import suggest
 from core.coding.visit_record import VisitRecord
 from core.erasure import ERASED, Pseudonyms
 from core.events import MAX_CODES, Forget, Visit, routing_key
+from core.kept_json import kept_json
 from core.model_files import ModelFiles
 from core.states import States
 from core.step import MILLISECONDS_A_DAY, Batch, Outcome, Step
@@ -107,7 +108,7 @@ class CodingStep(Step[Visit | Forget]):
                 "suggestions": orjson.Fragment(suggestions.json) if suggestions else [],
                 "checks": checks,
             }
-            outcome.topic(topics.SUGGESTIONS).append((key.encode(), orjson.dumps(message)))
+            outcome.topic(topics.SUGGESTIONS).append((key.encode(), kept_json(message)))
         if cases:
             histograms = drift.histograms(cases, [each.best_probability for each in suggested])
             outcome.absorb(Outcome(counts=drift.item_counts(cases), histograms=histograms))

@@ -4,10 +4,9 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import orjson
-
 from core.erasure import ERASED, Owners, Pseudonyms
 from core.events import Forget, Note
+from core.kept_json import kept_json
 from core.model_files import ModelFiles
 from core.notes.labels import kafka_topic
 from core.notes.note_state import NoteState, pack_text, unpack_text
@@ -165,7 +164,7 @@ class NotesStep(Step[Note | Forget]):
         tag: str = "",
     ) -> dict[str, bytes]:
         return {
-            topic: orjson.dumps(
+            topic: kept_json(
                 {
                     "id": f"{source}-{sequence}{tag}-{topic}",
                     "model": self._version,
