@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from confluent_kafka import (
     OFFSET_INVALID,
@@ -26,6 +26,7 @@ from core.log.checkpoint import Bookmark, Log
 from core.step import MILLISECONDS_A_DAY
 from streams.settings import Settings
 
+Answer = TypeVar("Answer")
 OUTPUT_RETENTION_DAYS = 7
 # Time to notice that a restore is needed, and to replay.
 _DAYS_BEYOND_BACKUPS = 7
@@ -39,6 +40,12 @@ _LEADER_MOVING = {
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.OFFSET_NOT_AVAILABLE,
 }
+_COORDINATOR_MOVING = {
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+}
+_SECONDS_BETWEEN_TRIES = 0.05
 # Its lines name brokers and errors, never records. They would bury a command's one-line error.
 _client_log = logging.getLogger("librdkafka")
 _client_log.addHandler(logging.NullHandler())
@@ -228,15 +235,32 @@ class Cluster:
         topic = self.settings.topic(name)
         return [Log(f"{topic}[{p}]", topic_id, len(bounds), *edges) for p, edges in enumerate(bounds)]
 
-    def bookmarks(self, name: str, partitions: int, consumer: Consumer) -> list[Bookmark | None]:
-        """`consumer` must have the group of the topic's agent. It need not have joined."""
-        asked = [TopicPartition(self.settings.topic(name), p) for p in range(partitions)]
+    def ask_coordinator(self, question: Callable[[], Answer]) -> Answer:
+        """Waits out a group's coordinator that is moving, or still loading as a new broker's is."""
+        deadline = time.monotonic() + self.settings.connect_seconds
         with self.asking():
-            committed = consumer.committed(asked, timeout=self.settings.connect_seconds)
-            for answer in committed:
-                if answer.error:
-                    raise KafkaException(answer.error)
-        return [Bookmark.unpack(answer.metadata) for answer in committed]
+            while True:
+                try:
+                    return question()
+                except KafkaException as failure:
+                    if failure.args[0].code() not in _COORDINATOR_MOVING or time.monotonic() > deadline:
+                        raise
+                time.sleep(_SECONDS_BETWEEN_TRIES)
+
+    def committed(self, name: str, partitions: int, consumer: Consumer) -> list[TopicPartition]:
+        """`consumer` must have the group of the topic's agent. It need not have joined."""
+
+        def question() -> list[TopicPartition]:
+            asked = [TopicPartition(self.settings.topic(name), p) for p in range(partitions)]
+            answers = consumer.committed(asked, timeout=self.settings.connect_seconds)
+            if errors := [answer.error for answer in answers if answer.error]:
+                raise KafkaException(errors[0])
+            return answers
+
+        return self.ask_coordinator(question)
+
+    def bookmarks(self, name: str, partitions: int, consumer: Consumer) -> list[Bookmark | None]:
+        return [Bookmark.unpack(answer.metadata) for answer in self.committed(name, partitions, consumer)]
 
     def read_all(self, name: str, last: int | None = None) -> Iterator[Message]:
         """Every record that the topic holds now, or the `last` of each partition; each one's in order."""
@@ -280,5 +304,5 @@ def patiently(condition: Callable[[], bool], seconds: float) -> bool:
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.05)
+        time.sleep(_SECONDS_BETWEEN_TRIES)
     return True

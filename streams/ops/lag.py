@@ -97,11 +97,8 @@ class LagReader:
         settings = self._cluster.settings
         if name not in self._consumers:
             self._consumers[name] = self._cluster.consumer(settings.group(name), _PEEKING)
-        partitions = [TopicPartition(settings.topic(name), number) for number in range(count)]
         # Before the ends, or a busy partition could seem to be ahead of its log.
-        answers = self._consumers[name].committed(partitions, timeout=settings.connect_seconds)
-        if failed := [answer.error for answer in answers if answer.error]:
-            raise KafkaException(failed[0])
+        answers = self._cluster.committed(name, count, self._consumers[name])
         bounds, when = self._cluster.bounds(name)[:count], time.monotonic()
         committed = [answer.offset if answer.offset >= 0 else None for answer in answers]
         places = [start if at is None else at for at, (start, _) in zip(committed, bounds, strict=True)]
@@ -161,7 +158,8 @@ class LagReader:
 def count_workers(cluster: Cluster, topic: str) -> int:
     """Members of the agent's group. A killed worker counts until its session has timed out."""
     group = cluster.settings.group(topic)
-    with cluster.asking():
+
+    def question() -> int:
         asked = cluster.admin.describe_consumer_groups(
             [group], request_timeout=cluster.settings.connect_seconds
         )
@@ -169,6 +167,8 @@ def count_workers(cluster: Cluster, topic: str) -> int:
         if error and error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
             return 0
         return len(asked[group].result().members)
+
+    return cluster.ask_coordinator(question)
 
 
 def _age(timestamp_ms: int) -> float | None:

@@ -2,7 +2,9 @@ import json
 import time
 
 import pytest
+from confluent_kafka import KafkaError, KafkaException
 
+from core.errors import UserError
 from deploy.local.kafka_server import lag_by_kafkas_tool
 from streams.ops.lag import LagReader, PartitionLag, TopicLag
 from tests.ops.running import commit, eventually, note
@@ -113,3 +115,20 @@ def test_watching_sees_new_records(sender, chartstream, monkeypatch):
 
 def test_a_wrong_prefix_is_an_error_and_not_zero_lag(settings, chartstream):
     assert "--topic-prefix" in chartstream("lag", status=1).stderr
+
+
+def test_a_coordinator_that_is_loading_is_waited_for_and_other_errors_are_not(cluster):
+    def question(*codes):
+        errors = [KafkaException(KafkaError(code)) for code in codes]
+
+        def ask():
+            if errors:
+                raise errors.pop(0)
+            return "answered"
+
+        return ask
+
+    loading = KafkaError.COORDINATOR_LOAD_IN_PROGRESS, KafkaError.NOT_COORDINATOR
+    assert cluster.ask_coordinator(question(*loading)) == "answered"
+    with pytest.raises(UserError, match="ACLs"):
+        cluster.ask_coordinator(question(KafkaError.GROUP_AUTHORIZATION_FAILED))
