@@ -26,6 +26,7 @@ from core.claims.codes import CATEGORY_SHIFT
 from core.claims.days import NEVER, NO_DAY, day_of
 from core.claims.histories import Histories
 from core.feeds.records import ReadOptions
+from core.ragged import owners_of
 from core.risk.code_sets import contains
 from core.risk.model import RiskModel
 from core.risk.targets import TARGETS
@@ -92,8 +93,8 @@ def compare(
     """For each target: the cohort's labels, who had a claim, and each contender's ranks within folds."""
     histories, index = study.histories, study.index_day
     count = histories.patients
-    patient = np.repeat(np.arange(count), np.diff(histories.claim_starts))
-    claim = np.repeat(np.arange(len(patient)), np.diff(histories.code_starts))
+    patient = owners_of(histories.claim_starts)
+    claim = owners_of(histories.code_starts)
     known = (histories.service_day < index) & (histories.received_day < index)
     category = np.unique(histories.codes >> CATEGORY_SHIFT, return_inverse=True)[1]
 
@@ -106,9 +107,7 @@ def compare(
     demographics = np.column_stack([(index - histories.birth_day) / 365.25, histories.sex == 1])
     design = sparse.hstack([demographics, claims[:, None], counts(52), counts(13)], "csr")
     observed = np.full(count, NO_DAY)
-    np.maximum.at(
-        observed, np.repeat(np.arange(count), np.diff(histories.span_starts)), histories.span_last_day
-    )
+    np.maximum.at(observed, owners_of(histories.span_starts), histories.span_last_day)
 
     targets = [TARGETS[name] for name in study.targets]
     served = np.zeros((count, len(targets)))

@@ -57,8 +57,9 @@ class Agent:
         store.require_no_eviction()
         self.steps = steps = Steps(plan, status.topic, cluster.pseudonyms)
         first_models = plan.first_models[status.topic]
-        cluster.ensure_topics([status.topic, topics.DEAD_LETTERS, *steps(first_models).output_topics])
-        self._warm_up = steps(first_models).warm_up
+        first_step = steps(first_models)
+        cluster.ensure_topics([status.topic, topics.DEAD_LETTERS, *first_step.output_topics])
+        self._warm_up = first_step.warm_up
         self._partitions = Partitions(status, cluster, store, first_models, backend.fixed_partitions)
         sender = backend.sender(settings, cluster, self._waiting_for_kafka)
         self._loop = Loop(status, self._partitions, store, sender, steps, watch)

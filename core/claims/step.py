@@ -84,7 +84,8 @@ class ClaimsStep(Step[Change]):
             return self._with_erasures(batch, states)
         slot_of: dict[bytes, int] = defaultdict(count().__next__)
         slots = np.fromiter(map(slot_of.__getitem__, keys), np.int64, len(keys))
-        stored = states.get_many(list(slot_of))
+        patient_keys = list(slot_of)
+        stored = states.get_many(patient_keys)
         if ERASED in stored:
             # Dropped, not refused, since a dead letter would keep the patient's data.
             allowed = [position for position, slot in enumerate(slots.tolist()) if stored[slot] != ERASED]
@@ -96,7 +97,7 @@ class ClaimsStep(Step[Change]):
             id_of = {change.key: change.patient_id for change in batch.events}
             stored = [value or empty_ledger(id_of[key]) for key, value in zip(slot_of, stored, strict=True)]
 
-        patients = Patients(list(slot_of), cast(list[bytes], list(stored)), self._models)
+        patients = Patients(patient_keys, cast(list[bytes], list(stored)), self._models)
         revised = patients.revise(b"".join(encoded), slots, states)
         if revised is None:
             half = len(slots) // 2

@@ -20,6 +20,7 @@ from streams.cli.read_options import read_options
 from streams.ops.display import one_line, table
 
 if TYPE_CHECKING:
+    from streams.kafka import Cluster
     from streams.ops.dead_letters import DeadLetter
     from streams.settings import Settings
 
@@ -37,13 +38,17 @@ def _filters(subcommand: Callable[..., Any]) -> Callable[..., Any]:
     return topic(reason(subcommand))
 
 
-def _matching(settings: Settings, topic: str | None = None, reason: str = "") -> Iterator[DeadLetter]:
+def _connect(settings: Settings) -> Cluster:
     from streams.kafka import Cluster
+
+    return Cluster(settings)
+
+
+def _matching(cluster: Cluster, topic: str | None = None, reason: str = "") -> Iterator[DeadLetter]:
     from streams.ops.dead_letters import read_dead_letters
 
-    cluster = Cluster(settings)
     if not any(map(cluster.partition_count, (topics.DEAD_LETTERS, *topics.STATEFUL))):
-        name = settings.topic(topics.DEAD_LETTERS)
+        name = cluster.settings.topic(topics.DEAD_LETTERS)
         raise UserError(f"Kafka has no topic {name}: check --topic-prefix")
     for letter in read_dead_letters(cluster):
         if topic in (None, letter.topic) and reason.casefold() in letter.reason.casefold():
@@ -73,7 +78,7 @@ def list_command(
     settings: Settings, topic: str | None, reason: str, limit: int, replayed: bool, as_json: bool
 ) -> None:
     """Count them by cause, and list the newest. It prints no patient data."""
-    letters = (x for x in _matching(settings, topic, reason) if replayed or not x.replayed)
+    letters = (x for x in _matching(_connect(settings), topic, reason) if replayed or not x.replayed)
     if as_json:
         for letter in letters:
             fields = ("id", "topic", "partition", "offset", "reason", "omitted", "replayed")
@@ -105,7 +110,7 @@ def show_command(settings: Settings, ids: tuple[str, ...]) -> None:
 
     Sent to a file, the bytes are as they came, ready to mend and `chartstream send`.
     """
-    for letter in _named(_matching(settings), ids):
+    for letter in _named(_matching(_connect(settings)), ids):
         click.echo(f"{letter.id}, refused {_when(letter)}: {letter.reason}", err=True)
         if letter.omitted:
             place = f"{letter.topic} --partition {letter.partition} --offset {letter.offset}"
@@ -135,14 +140,13 @@ def replay_command(
     Each goes once, unless it is named by ID, and without what the feed has corrected since. For messages
     from the raw topic, give the worker's options for reading files.
     """
-    from streams.kafka import Cluster
     from streams.ops.replaying import CORRECTED, SENT, replay
     from streams.sending import Sender
 
     if not (ids or topic or reason or everything):
         raise click.UsageError("say which: IDs, --topic, --reason or --all")
-    cluster = Cluster(settings)
-    letters = _matching(settings, topic, reason)
+    cluster = _connect(settings)
+    letters = _matching(cluster, topic, reason)
     chosen = _named(letters, ids) if ids else (letter for letter in letters if not letter.replayed)
     fates = replay(chosen, cluster, reading, None if dry_run else Sender(settings, cluster))
     click.echo(f"{'Would replay' if dry_run else 'Replayed'} {fates.pop(SENT, 0):,}")
