@@ -11,6 +11,14 @@ class UserError(Exception):
     logged, so it may name a file, row, column or option but never a value from a patient's record.
     """
 
+    exit_status = 1
+
+
+class Unconfirmed(UserError):
+    """A request is in the log and will be carried out, but the workers were not seen to finish it."""
+
+    exit_status = 3
+
 
 class Outage(UserError):
     """Something that the work needs is away. A command gives up; a worker waits and tries again."""

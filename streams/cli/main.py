@@ -68,7 +68,8 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except UserError as error:
-            raise click.ClickException(str(error)) from None
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(error.exit_status)
         except OSError as error:
             if cause := describe_os_error(error):
                 raise click.ClickException(cause) from None

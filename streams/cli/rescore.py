@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from core.contracts import topics
-from core.contracts.errors import UserError
+from core.contracts.errors import Unconfirmed, UserError
 from streams.cli.connection import connection_options
 from streams.progress import Progress
 
@@ -42,7 +42,6 @@ def command(as_of: dt.datetime | None, scheduled: bool, settings: "Settings") ->
             raise UserError("Redis does not have every partition's patients: start a claims worker first")
         prepare_rescore(sender, store, scheduled)
         finished = await_rescore(sender, store, begin_rescore(sender, store, day), Progress().tick)
-    if finished:
-        click.echo("\n".join(report(finished)))
-    else:
-        click.echo(f"Asked for a rescore as of {day}, which no worker has finished: see `chartstream lag`.")
+    if not finished:
+        raise Unconfirmed(f"no worker has finished the rescore as of {day} yet: see `chartstream lag`")
+    click.echo("\n".join(report(finished)))

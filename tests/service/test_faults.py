@@ -39,7 +39,7 @@ def test_a_rescore_that_is_cut_short_goes_on_by_itself(service, claims, partitio
     worker = service.start()
     service.drain()
     worker.stop()
-    assert "no worker has finished" in service.command("rescore", "--as-of", "2025-01-20")
+    assert "no worker has finished" in service.command("rescore", "--as-of", "2025-01-20", status=3)
     assert service.start("before-a-page-is-stored").exit_status() == -signal.SIGKILL
     if partitions_added:
         service.add_partitions(topics.CLAIMS, 3)
