@@ -3,8 +3,9 @@
 from core.contracts import topics
 from core.contracts.control import Resume
 from core.contracts.errors import UserError
-from streams.clients.kafka import Cluster, retry_until
+from streams.clients.kafka import Cluster
 from streams.clients.producer import Sender
+from streams.clients.retry import retry_until
 from streams.clients.state_store import Store
 from streams.monitoring.lag import count_workers
 

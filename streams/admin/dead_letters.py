@@ -13,7 +13,8 @@ from pydantic import BaseModel, Field
 
 from core.contracts import agents, topics
 from core.contracts.decoding import cause_of
-from streams.clients.kafka import Cluster, headers_of
+from streams.clients.kafka import Cluster
+from streams.clients.kafka_headers import headers_of
 from streams.clients.producer import Sender
 from streams.display import one_line
 

@@ -13,9 +13,9 @@ from core.engine.erasure import BLOCKED, ERASED, MERGED_INTO, OWNED, PATIENT, Ps
 from core.engine.publishing import spread_erasure
 from streams.admin.waiting import applied_within, has_committed, served, taken_within
 from streams.clients.commit_log import read_commits
-from streams.clients.kafka import retry_until
 from streams.clients.model_offers import offered_models
 from streams.clients.producer import Sender
+from streams.clients.retry import retry_until
 from streams.clients.site_keys import NoSecretYet, find_secret, site_history
 from streams.clients.site_topics import require_same_inputs, require_site
 from streams.clients.state_store import Store

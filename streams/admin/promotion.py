@@ -6,8 +6,8 @@ from core.contracts import agents
 from core.contracts.control import Promote, job_of
 from core.contracts.errors import Outage, UserError
 from core.engine.erasure import Pseudonyms
-from streams.clients.kafka import retry_until
 from streams.clients.model_offers import OFFER_SECONDS, offered_models
+from streams.clients.retry import retry_until
 from streams.clients.state_store import Store
 from streams.clients.survey import stored_checkpoints
 from streams.worker.steps import Steps, plan_agents

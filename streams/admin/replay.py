@@ -23,7 +23,8 @@ from core.feeds.records import ReadOptions
 from streams.admin.dead_letters import DeadLetter, mark_replayed
 from streams.admin.replay_filter import uncorrected
 from streams.clients.envelopes import Unwrapper
-from streams.clients.kafka import Cluster, headers_of
+from streams.clients.kafka import Cluster
+from streams.clients.kafka_headers import headers_of
 from streams.clients.producer import Sender
 
 SENT = "sent"

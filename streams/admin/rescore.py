@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from core.claims.rescore import rescore_all
 from core.contracts import topics
 from core.engine.rescoring import Rescoring
-from streams.clients.kafka import retry_until
 from streams.clients.producer import Sender
+from streams.clients.retry import retry_until
 from streams.clients.state_store import Store
 from streams.monitoring.lag import count_workers
 

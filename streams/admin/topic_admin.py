@@ -8,8 +8,9 @@ from confluent_kafka.admin import NewPartitions  # type: ignore[attr-defined]
 from core.contracts.errors import UserError
 from core.engine.checkpoint import Checkpoint, CommitMetadata
 from streams.clients.commit_log import log_commits
-from streams.clients.kafka import Cluster, retry_until
+from streams.clients.kafka import Cluster
 from streams.clients.producer import Sender
+from streams.clients.retry import retry_until
 from streams.clients.survey import Survey
 from streams.monitoring.lag import count_workers
 

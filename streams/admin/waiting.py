@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from streams.clients.kafka import Cluster, retry_until
+from streams.clients.kafka import Cluster
+from streams.clients.retry import retry_until
 from streams.clients.state_store import Store
 
 

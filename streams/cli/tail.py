@@ -89,7 +89,7 @@ def _find(cluster: Cluster, topic: str) -> str:
 
 
 def _with_meta(message: Message, content: bytes | None) -> bytes:
-    from streams.clients.kafka import headers_of
+    from streams.clients.kafka_headers import headers_of
 
     def text(part: bytes | str | None) -> str | None:
         return part.decode(errors="backslashreplace") if isinstance(part, bytes) else part

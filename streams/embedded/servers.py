@@ -13,7 +13,8 @@ from confluent_kafka import Producer
 from pydantic import SecretStr
 
 from core.contracts.errors import UserError
-from streams.clients.kafka import Cluster, retry_until
+from streams.clients.kafka import Cluster
+from streams.clients.retry import retry_until
 from streams.settings import Settings
 
 PARTITIONS = 4

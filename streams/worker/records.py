@@ -10,7 +10,7 @@ from confluent_kafka import Message
 from core.engine.publishing import ORIGIN_HEADER
 from core.engine.routing import Records
 from streams.clients.envelopes import Unwrapper
-from streams.clients.kafka import all_headers
+from streams.clients.kafka_headers import all_headers
 from streams.clients.survey import fingerprint
 
 _CLOCK_SKEW_MS = 3_600_000

@@ -12,8 +12,9 @@ from sqlalchemy import update
 from core.contracts import topics
 from core.contracts.errors import Outage
 from core.engine.publishing import spread_erasure
-from streams.clients.kafka import Cluster, retry_until
+from streams.clients.kafka import Cluster
 from streams.clients.producer import Sender
+from streams.clients.retry import retry_until
 from streams.database.follower import Follower
 from streams.database.queries.status import database_status
 from streams.database.schema import site

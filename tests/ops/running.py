@@ -9,7 +9,7 @@ import urllib.request
 from confluent_kafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
-from streams.clients.kafka import retry_until
+from streams.clients.retry import retry_until
 from tests.service.service import CHARTSTREAM, PATIENCE_SECONDS, WorkerProcess
 
 NOTE_TEXT = "HISTORY OF PRESENT ILLNESS:\nChest pain for two days.\n\nMEDICATIONS:\nAspirin 81 mg daily.\n"

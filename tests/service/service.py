@@ -23,8 +23,9 @@ from core.engine.states import States
 from streams.cli.main import cli
 from streams.clients.envelopes import Unwrapper
 from streams.clients.erasure_register import read_register
-from streams.clients.kafka import Cluster, retry_until
+from streams.clients.kafka import Cluster
 from streams.clients.producer import Sender
+from streams.clients.retry import retry_until
 from streams.clients.site_keys import site_secret
 from streams.clients.state_store import Store
 from streams.monitoring.lag import count_workers

@@ -20,7 +20,7 @@ from core.contracts.agents import event_adapter, routing_key
 from core.engine.publishing import ORIGIN_HEADER
 from core.simulation.population import Simulation, SimulationOptions
 from streams.admin.backup_file import read_contents
-from streams.clients.kafka import headers_of
+from streams.clients.kafka_headers import headers_of
 from streams.clients.state_store import Store
 from tests.service.service import EVERY_JOB
 from tests.service.traffic import notes_of, visits_of
