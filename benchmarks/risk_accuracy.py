@@ -16,6 +16,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import lightgbm
@@ -91,10 +92,11 @@ def meps(folder: str = "meps") -> Study:
 
 
 def services() -> Study:
+    """The data's own baseline counts every stay, as `any_admission` does."""
     study = meps("meps-services")
-    return study._replace(
-        targets=[*study.targets, TARGETS["admission"], TARGETS["emergency"]], has_services=True
-    )
+    every_stay = replace(TARGETS["admission"], name="any_admission", exclude={})
+    events = every_stay, TARGETS["emergency"], TARGETS["admission"]
+    return study._replace(targets=[*study.targets, *events], has_services=True)
 
 
 def synpuf() -> Study:
@@ -153,6 +155,7 @@ def cohort_and_labels(study: Study, target: Target) -> tuple[Mask, Mask]:
     histories, index = study.histories, study.index_day
     if target.recurs:
         is_event = histories.setting == SETTINGS.index(target.settings[0])
+        is_event[owners_of(histories.code_starts)[contains(target.exclude, histories.codes)]] = False
         claims = np.flatnonzero(is_event & (histories.service_day >= index))
     else:
         claims = owners_of(histories.code_starts)[contains(target.codes, histories.codes)]

@@ -28,7 +28,7 @@ class CodeTable(NamedTuple):
     edges: NDArray[np.int64]  # where each stretch begins, then an end past every code
     first_stretch: NDArray[np.uint32]  # by system and first three characters
     groups: NDArray[np.int64]  # a bit for each group, and the next bit for a code in none
-    targets: NDArray[np.int64]  # a bit for each target
+    targets: NDArray[np.int64]  # a bit for each target, and then one for what each excludes
     category: NDArray[np.int64]  # position in the vocabulary, or -1
 
     def stretches(self, codes: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -44,14 +44,17 @@ class Encoder:
     whole_history: bool = False
     service_vocabulary: list[int] | None = None
 
+    @property
+    def _target_codes(self) -> list[CodeSet]:
+        return [*(each.codes for each in self.targets), *(each.exclude for each in self.targets)]
+
     @cached_property
     def table(self) -> CodeTable:
-        return code_table(list(self.groups.values()), [each.codes for each in self.targets], self.vocabulary)
+        return code_table(list(self.groups.values()), self._target_codes, self.vocabulary)
 
     @cached_property
     def services(self) -> ServiceTable:
-        targets = [each.codes for each in self.targets]
-        return service_table(list(self.groups.values()), targets, self.service_vocabulary or [])
+        return service_table(list(self.groups.values()), self._target_codes, self.service_vocabulary or [])
 
     @cached_property
     def rules(self) -> Rules:

@@ -22,8 +22,9 @@ monday_in_kernel = inline_kernel(first_day_of)
 
 
 class Rules(NamedTuple):
-    """Each has a bit for the targets that it holds for."""
+    """After the number of targets, each has a bit for the targets that it holds for."""
 
+    targets: int
     by_setting: NDArray[np.int64]
     any_claim: int
     count_tests: int
@@ -41,6 +42,7 @@ class Rules(NamedTuple):
             for setting in SETTINGS
         ]
         return cls(
+            len(targets),
             np.array(by_setting, np.int64),
             bits(lambda target: not target.codes),
             bits(lambda target: target.count_tests),
@@ -63,9 +65,43 @@ def _targets_shown(
             if services.kind[stretch] == PROCEDURE:
                 procedures, tests = procedures + 1, tests + services.is_test[stretch]
             by_laboratory |= services.kind[stretch] == SPECIALTY and services.is_test[stretch]
+    excluded = (by_diagnoses | by_services) >> rules.targets
     if setting != INPATIENT and (by_laboratory or 0 < procedures == tests):
         by_diagnoses &= rules.count_tests
-    return int((by_diagnoses | by_services | rules.any_claim) & rules.by_setting[setting])
+    return int((by_diagnoses | by_services | rules.any_claim) & rules.by_setting[setting] & ~excluded)
+
+
+@kernel
+def _begins_excluded(
+    histories: Histories,
+    patient: int,
+    first_day: int,
+    since: int,
+    known_by: int,
+    table: CodeTable,
+    services: ServiceTable,
+    bit: int,
+) -> bool:
+    """Whether a claim from a stay's first day has a code with this bit, among those that `find_stays` reads.
+
+    Later claims do not say why it began: a stroke is an admission, though rehabilitation follows at once.
+    """
+    code_starts, service_starts, found = histories.code_starts, histories.service_starts, 0
+    for claim in range(histories.claim_starts[patient], histories.claim_starts[patient + 1]):
+        day = histories.service_day[claim]
+        if (
+            histories.setting[claim] == INPATIENT
+            and since <= day
+            and max(day, histories.received_day[claim]) <= known_by
+            and claim_period(day, histories.admission_day[claim], histories.discharge_day[claim])[0]
+            == first_day
+        ):
+            for at in range(code_starts[claim], code_starts[claim + 1]):
+                found |= table.targets[stretch_of(table.edges, table.first_stretch, histories.codes[at])]
+            for at in range(service_starts[claim], service_starts[claim + 1]):
+                if histories.services[at] >= 0:
+                    found |= services.targets[service_stretch(services.edges, histories.services[at])]
+    return found >> bit & 1 != 0
 
 
 @kernel
@@ -144,6 +180,10 @@ def find_outcomes(
                             day, histories.admission_day[claim], histories.discharge_day[claim]
                         )[0]
                         event = _stay_begun(stays, begun, rules.readmission >> target & 1 != 0)
+                        if event <= outcome[row, target] or _begins_excluded(
+                            histories, patient, event, in_view, as_of[row], table, services, targets + target
+                        ):
+                            continue
                     outcome[row, target] = max(outcome[row, target], event)
                     continue
                 gap = day - last_shown[target]
@@ -183,6 +223,10 @@ def find_events(
                 stays = stays if len(stays) else find_stays(histories, patient, NO_DAY, NEVER)
                 begun = claim_period(day, histories.admission_day[claim], histories.discharge_day[claim])[0]
                 day = _stay_begun(stays, begun, rules.readmission >> target & 1 != 0)
+                if _begins_excluded(
+                    histories, patient, day, NO_DAY, NEVER, table, services, rules.targets + target
+                ):
+                    continue
             if day != NO_DAY:
                 events.append((patient << 32) + day)
     return np.array(events)

@@ -22,6 +22,8 @@ class Target:
     Ages are in completed years, and both ends are included. With `min_claims` of 2, a diagnosis takes claims
     on two days within two years, or one stay. A claim for tests alone shows no diagnosis, unless
     `count_tests`. A `readmission` is a stay within 30 days of the one before, and is predicted in those days.
+
+    A claim with a code of `exclude` shows nothing. If it begins a stay, that stay is no event.
     """
 
     name: str
@@ -34,6 +36,7 @@ class Target:
     count_tests: bool = False
     recurs: bool = False
     readmission: bool = False
+    exclude: CodeSet = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", self.name):
@@ -68,6 +71,11 @@ class Target:
         return f"{READMISSION_DAYS} days" if self.readmission else f"{self.horizon_weeks} weeks"
 
 
+_MATERNITY_OR_PLANNED = code_set(
+    "630-679 V22-V24 !V222 V27 V28 V30-V39 V57 V580 V581", "O Z332 Z34-Z39 Z50 Z510 Z511"
+)
+"""Pregnancy and birth, rehabilitation, radiotherapy and chemotherapy: stays that no outreach prevents."""
+
 TARGETS: Final = {
     target.name: target
     for target in (
@@ -90,9 +98,15 @@ TARGETS: Final = {
             ),
         ),
         Target("hypertension", code_set("36211 401-405 4372", "H3503 I10-I16 I1A I674")),
-        Target("admission", settings=["inpatient"], recurs=True),
+        Target("admission", settings=["inpatient"], recurs=True, exclude=_MATERNITY_OR_PLANNED),
         Target("emergency", settings=["emergency"], recurs=True),
-        Target("readmission", settings=["inpatient"], recurs=True, readmission=True),
+        Target(
+            "readmission",
+            settings=["inpatient"],
+            recurs=True,
+            readmission=True,
+            exclude=_MATERNITY_OR_PLANNED,
+        ),
     )
 }
 _OPTIONS = [each.name for each in fields(Target)][2:]
@@ -136,6 +150,9 @@ def read_targets(stated: Any) -> list[Target]:
             {"codes": read_code_set(f"target {name!r}", given["codes"])} if "codes" in given else {}
         )
         built_in = name in TARGETS and (not own or TARGETS[name].recurs)
+        if "exclude" in given:
+            codes = given["exclude"]
+            own["exclude"] = {} if codes == {} else read_code_set(f"target {name!r}, exclude", codes)
         defaults: dict[str, Any] = vars(TARGETS[name]) if built_in else {"name": name}
         targets.append(Target(**defaults | dict(given) | own))
     return targets

@@ -25,10 +25,18 @@ from tests.risk.patients import AS_OF, ago, history
 
 STAY, LAB = {"setting": "inpatient"}, {"procedures": ["83036", "36415"]}
 [TWICE] = read_targets({"diabetes": {"min_claims": 2}})
+EVERY_STAY, NO_KNEES, NOT_PREGNANT = read_targets(
+    {
+        "admission": {"exclude": {}},
+        "readmission": {"exclude": {"cpt": ["27447"]}},
+        "diabetes": {"exclude": {"icd-10": ["O"]}},
+    }
+)
 
 
-def stay(admitted, discharged):
-    return discharged, [], STAY | {"admission_date": ago(admitted), "discharge_date": ago(discharged)}
+def stay(admitted, discharged, *codes, **more):
+    dates = {"admission_date": ago(admitted), "discharge_date": ago(discharged)}
+    return discharged, list(codes), STAY | dates | more
 
 
 def outcome(target, visits):
@@ -64,6 +72,17 @@ def outcome(target, visits):
         (TARGETS["admission"], [stay(90, 80), stay(30, 25), stay(24, 20), (22, [], STAY)], 30),
         (TARGETS["readmission"], [stay(90, 80), stay(49, 45), stay(44, 40)], None),
         (TARGETS["readmission"], [stay(90, 80), stay(50, 45)], 50),
+        (TARGETS["admission"], [stay(90, 80, "I50.9"), stay(30, 28, "O80", "Z37.0")], 90),
+        (TARGETS["admission"], [stay(30, 28, "O82"), (29, ["R52"], STAY), (30, [], STAY)], None),
+        (TARGETS["admission"], [stay(30, 28, "C50.911", "Z51.11")], None),
+        (TARGETS["admission"], [stay(30, 20, "C92.00"), (25, ["Z51.11"], STAY)], 30),
+        (TARGETS["admission"], [stay(30, 28, "S72.001A", "Z33.1"), (30, ["Z34.90"])], 30),
+        (TARGETS["readmission"], [stay(90, 80), stay(70, 68, "Z51.11")], None),
+        (TARGETS["readmission"], [stay(90, 80, "Z51.11"), stay(70, 68, "D70.1")], 70),
+        (TARGETS["emergency"], [(9, ["O21.0"], {"setting": "emergency"})], 9),
+        (EVERY_STAY, [stay(30, 28, "O80")], 30),
+        (NO_KNEES, [stay(90, 80), stay(70, 68), (70, [], STAY | {"procedures": ["27447"]})], None),
+        (NOT_PREGNANT, [(20, ["E11.9", "O24.419"]), (9, ["E11.9"])], 9),
     ],
 )
 def test_the_day_of_the_outcome(target, visits, expected):
@@ -84,6 +103,14 @@ def test_every_stay_is_an_event_once():
         find_events(patient, encoder.table, encoder.services, encoder.rules, target) for target in (0, 1)
     )
     assert [set(AS_OF[0] - each) for each in events] == [{400, 370, 20}, {370}]
+
+
+def test_a_birth_is_no_case_in_training():
+    patient = history([stay(400, 390), stay(380, 377, "O80"), (378, [], STAY), stay(370, 360)])
+    encoder = Encoder(GROUPS, [TARGETS["admission"], TARGETS["readmission"], EVERY_STAY], [], -1, 52, 13)
+    tables = encoder.table, encoder.services, encoder.rules
+    events = [set(AS_OF[0] - find_events(patient, *tables, target)) for target in range(3)]
+    assert events == [{400, 370}, {370}, {400, 380, 370}]
 
 
 def test_a_stays_claim_is_unknown_until_its_discharge():
