@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from core.history.code_sets import CodeSet
+from core.history.histories import SETTINGS
 from core.ml.report import Column, Table
 from core.ml.report.verdict import MIN_SENSITIVITY, Estimate, GroupCheck
 from core.risk.targets import Target
@@ -15,7 +17,7 @@ from core.risk.training.metrics import Ranking, auc, estimate, rate, resample
 _ADULT = 19
 _DRAWS = 100
 _MIN_CASES = 10
-_MIN_AUC = 0.6
+_MIN_AUC, _MIN_LEAD = 0.55, 0.005
 _MAX_MISCALIBRATION = 2.0
 
 Members = dict[str, NDArray[np.bool_]]
@@ -36,13 +38,25 @@ def cohort_table(evidence: Evidence) -> Table:
         "Cohort",
         ["Step", "Patients", "Patients left out", "Moments", "Moments left out"],
         rows,
-        _definition(target),
+        _definition(target) + _exclusions(target),
+    )
+
+
+def _listed(codes: CodeSet) -> str:
+    return "; ".join(f"{system} {', '.join(terms[:20])}" for system, terms in codes.items())
+
+
+def _exclusions(target: Target) -> str:
+    stays = ", nor does a stay that begins with one" * (
+        target.recurs and "inpatient" in (target.settings or SETTINGS)
+    )
+    return f" A claim with one of these does not count{stays}: {_listed(target.exclude)}." * bool(
+        target.exclude
     )
 
 
 def _definition(target: Target) -> str:
-    codes = "; ".join(f"{system} {', '.join(terms[:20])}" for system, terms in target.codes.items())
-    claim = f"a claim ({'; '.join(filter(None, [' or '.join(target.settings), codes]))})"
+    claim = f"a claim ({'; '.join(filter(None, [' or '.join(target.settings), _listed(target.codes)]))})"
     if target.readmission:
         return (
             f"A case has a stay that begins after the moment, and within 30 days of a discharge, by {claim}."
@@ -59,7 +73,7 @@ def _definition(target: Target) -> str:
 
 
 class _Group(NamedTuple):
-    """Its fields are a table's columns. With few cases it has no AUC."""
+    """Its fields are a table's columns, up to its `lead` over age and sex. With few cases it has no AUC."""
 
     patients: int
     moments: int
@@ -71,6 +85,11 @@ class _Group(NamedTuple):
     auc: Estimate | None = None
     code_counts: float | None = None
     age_and_sex: float | None = None
+    lead: Estimate | None = None
+
+    @property
+    def cells(self) -> tuple[Any, ...]:
+        return self[:-1]
 
 
 _CATCH_COLUMNS = (
@@ -103,17 +122,19 @@ class Subgroups:
     def checks(self, sensitivity: float) -> list[GroupCheck]:
         """`sensitivity` is that of everyone."""
         groups = {label: group for table in self._tables.values() for label, group in table.items()}
-        aucs = {label: group.auc for label, group in groups.items() if group.auc}
-        caught = {label: groups[label].sensitivity for label in aucs}
+        leads = {label: group.lead for label, group in groups.items() if group.lead}
+        caught = {label: group.sensitivity for label, group in groups.items() if group.auc}
         ratios = {
             label: (share / risk, low / risk, high / risk)
-            for label in aucs
+            for label in caught
             for (share, low, high), risk in [(groups[label].prevalence, max(groups[label].mean_risk, 1e-9))]
         }
-        overall = auc(self._evidence.examples.label, self._evidence.risks["model"])
+        overall = self._evidence.aucs
+        lead = overall["model"] - overall.get("age_and_sex", np.nan)
         limits = 1 / _MAX_MISCALIBRATION, _MAX_MISCALIBRATION
         return [
-            GroupCheck("AUC", aucs, overall, _MIN_AUC, format="{:.3f}"),
+            *(_auc_check(title, table) for title, table in self._tables.items()),
+            GroupCheck("The lead in AUC over age and sex", leads, lead, _MIN_LEAD, format="{:+.3f}"),
             GroupCheck("Sensitivity", caught, sensitivity, MIN_SENSITIVITY),
             GroupCheck("Prevalence ÷ mean risk", ratios, 1, *limits, "{:.1f}", "ideally"),
         ]
@@ -121,13 +142,27 @@ class Subgroups:
     def tables(self) -> list[Table]:
         note = (
             f"Flags are at the model's threshold. A group in which under {_MIN_CASES} patients became cases "
-            "has no AUC, and is not judged. A patient can be in two age groups."
+            "has no AUC, and is not judged. A patient can be in two age groups. Age tells little within one, "
+            "so its AUC is often below everyone's."
         )
         tables = [
-            Table(f"By {title}", _GROUP_COLUMNS, [(label, *group) for label, group in groups.items()], note)
+            Table(
+                f"By {title}",
+                _GROUP_COLUMNS,
+                [(label, *group.cells) for label, group in groups.items()],
+                note,
+            )
             for title, groups in self._tables.items()
         ]
         return [*tables, _lead_time_table(self._evidence)]
+
+
+def _auc_check(title: str, groups: dict[str, _Group]) -> GroupCheck:
+    """Beside the table's own mean. Everyone's AUC also gains from what sets the groups apart, such as age."""
+    aucs = {label: group.auc for label, group in groups.items() if group.auc}
+    cases = [groups[label].cases for label in aucs]
+    mean = float(np.average([own[0] for own in aucs.values()], weights=cases)) if aucs else np.nan
+    return GroupCheck("AUC", aucs, mean, _MIN_AUC, format="{:.3f}", basis=f"on average by {title}")
 
 
 def _measure(evidence: Evidence, member: NDArray[np.bool_]) -> _Group:
@@ -145,13 +180,12 @@ def _measure(evidence: Evidence, member: NDArray[np.bool_]) -> _Group:
     )
     if examples.case_patients < _MIN_CASES:
         return group
-    draws = resample(patients, [Ranking(labels, risks)], _DRAWS)[0]
-    counts, age_and_sex = (
-        auc(labels, evidence.risks[name][member]) if name in evidence.risks else None
-        for name in ("code_counts", "age_and_sex")
+    rankings = [Ranking(labels, evidence.risks[name][member]) for name in ("model", "age_and_sex")]
+    own, plain = (np.array([each.auc for each in draws]) for draws in resample(patients, rankings, _DRAWS))
+    counts = auc(labels, evidence.risks["code_counts"][member])
+    return group._replace(
+        auc=estimate(own), code_counts=counts, age_and_sex=plain[0], lead=estimate(own - plain)
     )
-    own = estimate([curves.auc for curves in draws])
-    return group._replace(auc=own, code_counts=counts, age_and_sex=age_and_sex)
 
 
 def _sexes(evidence: Evidence) -> Members:
@@ -175,7 +209,7 @@ def _lead_time_table(evidence: Evidence) -> Table:
     rows = []
     for low, high in pairwise(sorted({0, horizon // 13, horizon // 4, horizon // 2, horizon})):
         group = _measure(evidence, ~examples.label | ((low < weeks) & (weeks <= high)))
-        rows.append((f"{low + 1} to {high} weeks", group.cases, *group[-len(_CATCH_COLUMNS) :]))
+        rows.append((f"{low + 1} to {high} weeks", group.cases, *group.cells[-len(_CATCH_COLUMNS) :]))
     return Table(
         "By lead time",
         ["Event in" if evidence.target.recurs else "Diagnosed in", "Case moments", *_CATCH_COLUMNS],
