@@ -3,13 +3,9 @@
 from core.contracts import topics
 from core.contracts.control import Resume
 from core.contracts.errors import UserError
-from streams.clients.kafka import Cluster
+from streams.admin.waiting import await_applied
 from streams.clients.producer import Sender
-from streams.clients.retry import retry_until
 from streams.clients.state_store import Store
-from streams.monitoring.lag import count_workers
-
-_SECONDS_WITHOUT_PROGRESS = 30
 
 
 def prepare_rescore(sender: Sender, store: Store, scheduled: bool) -> None:
@@ -20,24 +16,9 @@ def prepare_rescore(sender: Sender, store: Store, scheduled: bool) -> None:
         raise UserError(
             "a recovery is under way: send the lost period, then run `chartstream rescore` by hand"
         )
-    left = wait_for_claims(sender.cluster, store)
+    is_current = await_applied(sender.cluster, store, [topics.CLAIMS])
     if epochs:
-        if left:
+        if not is_current:
             raise UserError("a recovery is under way, and claims are waiting: rescore once the lag is zero")
         sender.broadcast(topics.CLAIMS, Resume(epoch=max(epochs)).model_dump_json().encode())
         sender.flush()
-
-
-def wait_for_claims(cluster: Cluster, store: Store) -> int:
-    """Until those that have come are applied, or no worker makes progress. Returns how many are left."""
-    ends = cluster.ends(topics.CLAIMS)
-
-    def waiting() -> int:
-        checkpoints = store.checkpoints(topics.CLAIMS, len(ends))
-        return sum(max(0, end - (at.offset if at else 0)) for at, end in zip(checkpoints, ends, strict=True))
-
-    left, before = waiting(), None
-    while left and left != before and count_workers(cluster, topics.CLAIMS):
-        retry_until(lambda: not waiting(), _SECONDS_WITHOUT_PROGRESS)
-        left, before = waiting(), left
-    return left

@@ -15,7 +15,8 @@ from core.claims.ledger.records import record_starts
 from core.claims.ledger.shapes import KEY_BYTES
 from core.claims.rescore import known_patients
 from core.contracts import topics
-from streams.admin.before_rescore import wait_for_claims
+from core.contracts.errors import Outage
+from streams.admin.waiting import await_applied
 from streams.clients.kafka import Cluster
 from streams.clients.state_store import Store
 from streams.settings import Settings
@@ -31,7 +32,7 @@ class ClaimOwners:
         self._settings = settings
 
     def find(self, claim_ids: pl.Series) -> pl.Series:
-        """The patient of each, or null unless exactly one has it."""
+        """The patient of each, or null unless exactly one has it. Raises Outage if claims are waiting."""
         distinct = claim_ids.drop_nulls().unique()
         keys = pl.Series([key_of(claim_id) & _KEY_MASK for claim_id in distinct], dtype=pl.Int64)
         found = self._stored.join(pl.DataFrame({"key": keys, "claim_id": distinct}), on="key")
@@ -41,8 +42,12 @@ class ClaimOwners:
     @cached_property
     def _stored(self) -> pl.DataFrame:
         cluster, store = Cluster(self._settings), Store(self._settings)
-        if partitions := cluster.partition_count(topics.CLAIMS):
-            wait_for_claims(cluster, store)
+        partitions = cluster.partition_count(topics.CLAIMS)
+        if partitions and not await_applied(cluster, store, [topics.CLAIMS]):
+            raise Outage(
+                "a table names no patient, and its claims may be among those that no worker has applied yet: "
+                "send it again once `chartstream lag` is zero, or together with its claims"
+            )
         pages = (
             page for number in range(partitions) for page in store.scan(store.key(topics.CLAIMS, number))
         )

@@ -11,7 +11,7 @@ from core.contracts import agents, topics
 from core.contracts.control import Erase
 from core.engine.erasure import BLOCKED, ERASED, MERGED_INTO, OWNED, PATIENT, Pseudonyms
 from core.engine.publishing import spread_erasure
-from streams.admin.waiting import applied_within, has_committed, served, taken_within
+from streams.admin.waiting import await_applied, has_committed, served, taken_within
 from streams.clients.commit_log import read_commits
 from streams.clients.model_offers import offered_models
 from streams.clients.producer import Sender
@@ -54,7 +54,7 @@ def erase(sender: Sender, store: Store, events: Sequence[Erase], seconds: float)
     known = {*served(store, agents.INPUTS), *(topic for topic, _ in read_commits(cluster))}
     inputs = [topic for topic in agents.INPUTS if topic in known]
     # A patient whose first events are waiting should not be reported as unknown.
-    was_current = bool(inputs) and applied_within(cluster, store, inputs, seconds / 2)
+    was_current = bool(inputs) and await_applied(cluster, store, inputs, seconds / 2)
     before = {topic: _look(store, topic, events, pseudonyms) for topic in inputs}
     _send(sender, events, pseudonyms)
 
@@ -66,7 +66,7 @@ def erase(sender: Sender, store: Store, events: Sequence[Erase], seconds: float)
         return blocked and sweep(store, topic, range(_partitions(store, topic)))
 
     unconfirmed = [topic for topic in inputs if not retry_until(partial(is_clean, topic), left())]
-    if not unconfirmed and not all(applied_within(cluster, store, inputs, left()) for _ in range(_HOPS)):
+    if not unconfirmed and not all(await_applied(cluster, store, inputs, left()) for _ in range(_HOPS)):
         unconfirmed = list(inputs)
     for service in SERVICES:
         # The workers' settings decide whether it runs, not this shell's. The relay keeps nothing.

@@ -5,12 +5,32 @@ from collections.abc import Sequence
 from streams.clients.kafka import Cluster
 from streams.clients.retry import retry_until
 from streams.clients.state_store import Store
+from streams.monitoring.lag import count_workers
+
+_SECONDS_WITHOUT_PROGRESS = 30
 
 
-def applied_within(cluster: Cluster, store: Store, names: Sequence[str], seconds: float) -> bool:
-    """Whether all that these topics hold now is applied in time. Call it after a flush."""
+def await_applied(cluster: Cluster, store: Store, names: Sequence[str], seconds: float | None = None) -> bool:
+    """Whether all that these topics hold now is applied in time. Call it after a flush.
+
+    With no `seconds`, it waits for as long as workers are there and make progress.
+    """
     ends = {name: cluster.ends(name) for name in names}
-    return retry_until(lambda: all(store.has_reached(*target) for target in ends.items()), seconds)
+
+    def waiting() -> int:
+        return sum(
+            max(0, end - (at.offset if at else 0))
+            for name, own in ends.items()
+            for at, end in zip(store.checkpoints(name, len(own)), own, strict=True)
+        )
+
+    if seconds is not None:
+        return retry_until(lambda: not waiting(), seconds)
+    left, before = waiting(), None
+    while left and left != before and any(count_workers(cluster, name) for name in names):
+        retry_until(lambda: not waiting(), _SECONDS_WITHOUT_PROGRESS)
+        left, before = waiting(), left
+    return not left
 
 
 def served(store: Store, names: Sequence[str]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from core.contracts.errors import UserError
+from core.contracts.errors import Unconfirmed, UserError
 from streams.cli.connection import connection_options
 from streams.cli.options import wait_option
 
@@ -52,7 +52,7 @@ def command(patient_ids: tuple[str, ...], wait: float, settings: "Settings") -> 
             else f"Not found so far: {len(unknown):,}{which}. The workers are behind, and may yet meet them."
         )
     if seen.unconfirmed:
-        click.echo(
-            f"Erasures in the log, to take effect once the workers reach them: {len(events):,}. Not yet "
-            f"confirmed in {', '.join(seen.unconfirmed)}: run this again to check."
+        raise Unconfirmed(
+            f"erasures in the log, to take effect once the workers reach them: {len(events):,}. Not yet "
+            f"confirmed in {', '.join(seen.unconfirmed)}: run this again to check"
         )

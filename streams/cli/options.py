@@ -15,5 +15,8 @@ models_option = click.option(
     help="The folder of models.",
 )
 wait_option = click.option(
-    "--wait", default=10.0, type=click.FloatRange(0), help="Seconds to wait for the workers to apply it."
+    "--wait",
+    default=30.0,
+    type=click.FloatRange(0),
+    help="Seconds to wait for the workers to apply it. The exit status is 3 if they have not.",
 )

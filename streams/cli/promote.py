@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from core.contracts import agents
-from core.contracts.errors import UserError
+from core.contracts.errors import Unconfirmed, UserError
 from streams.cli.connection import connection_options
 from streams.cli.options import models_option, wait_option
 
@@ -32,7 +32,7 @@ def command(version: str, shadow: bool, off: bool, models: Path, wait: float, se
 
     from core.contracts.control import Promote
     from streams.admin.promotion import partitions_lacking, require_usable
-    from streams.admin.waiting import applied_within, served
+    from streams.admin.waiting import await_applied, served
     from streams.clients.producer import Sender
     from streams.clients.site_topics import require_same_inputs, require_site
     from streams.clients.state_store import Store
@@ -53,11 +53,13 @@ def command(version: str, shadow: bool, off: bool, models: Path, wait: float, se
         require_usable(store, models, event.model)
     with sender:
         sender.broadcast(topic, event.model_dump_json().encode())
-    if served(store, [topic]) and applied_within(sender.cluster, store, [topic], wait):
-        if lacking := partitions_lacking(store, topic, event):
-            raise UserError(
-                f"{lacking} partitions did not take it, or took another since: run `chartstream doctor`"
-            )
-        click.echo(f"{event.model} {_DONE[role]} on every partition.")
-    else:
-        click.echo(f"The change is in the log; {event.model} {_DONE[role]} once the workers reach it.")
+    if not (served(store, [topic]) and await_applied(sender.cluster, store, [topic], wait)):
+        raise Unconfirmed(
+            f"the change is in the log, but not yet confirmed. {event.model} {_DONE[role]} once the workers "
+            "reach it: run this again to check"
+        )
+    if lacking := partitions_lacking(store, topic, event):
+        raise UserError(
+            f"{lacking} partitions did not take it, or took another since: run `chartstream doctor`"
+        )
+    click.echo(f"{event.model} {_DONE[role]} on every partition.")

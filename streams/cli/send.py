@@ -69,8 +69,8 @@ def command(
     """Publish files as events: X12, FHIR, HL7 v2, tables, notes or JSON Lines.
 
     Totals go to standard error. Sending a file twice changes nothing. The exit status is 3 if some
-    records were refused, and 1 if nothing could be read. --id-map also merges what was sent before,
-    and needs no files for that.
+    records were refused, and 1 if nothing could be read or sent. --id-map also merges what was sent
+    before, and needs no files for that.
     """
     from streams.feeds.merging import merge_messages
     from streams.feeds.reading import Totals, read_messages
@@ -124,9 +124,10 @@ def _publisher(settings: Settings, dry_run: bool) -> Iterator[Publish]:
         yield _print
         return
     from streams.clients.producer import Sender
-    from streams.clients.site_topics import CHECK_SETTINGS, require_same_inputs
+    from streams.clients.site_topics import CHECK_SETTINGS, require_same_inputs, require_site
 
     with Sender(settings) as sender:
+        require_site(sender.cluster)
 
         @cache
         def prepare(topic: str) -> None:

@@ -30,6 +30,6 @@ def test_a_merged_patient_is_one_until_either_id_is_erased(real_kafka, real_redi
         send(claim | {"patient_id": IDS[0], "claim_id": "late"})
         service.eventually(lambda: patient(IDS[0])["claim_count"] == 4)
         assert "4 of 4 patients ended on 2024-12-31" in service.command("rescore", "--as-of", "2025-01-02")
-        service.command("erase", IDS[0])
+        service.command("erase", IDS[0], "--wait", 200)
         service.eventually(lambda: not any(map(service.holds, IDS[:3])))
         assert not service.dead_letters()

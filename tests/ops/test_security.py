@@ -98,7 +98,7 @@ def test_serves_and_prints_no_secret(
     assert worker.stop() == 0
     shown.append(chartstream("state", "backup", tmp_path / "backup").output)
     shown.append(chartstream("state", "restore", tmp_path / "backup").output)
-    shown.append(chartstream("erase", "nobody", "--wait", 0).output)
+    shown.append(chartstream("erase", "nobody", "--wait", 0, status=3).output)
     shown.append(chartstream("state", "rebuild").output)
     assert not [secret for secret in secrets for text in [*shown, worker.printed] if secret in text]
 

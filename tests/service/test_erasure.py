@@ -50,7 +50,7 @@ def test_erase_claims_nothing_that_it_has_not_seen(service):
     worker = service.start(agents="notes")
     service.drain([topics.NOTES])
     worker.stop()
-    said = service.command("erase", "zq-one", "--wait", 0.5)
+    said = service.command("erase", "zq-one", "--wait", 0.5, status=3)
     assert "Found in notes: 1." in said
     assert "Not yet confirmed in notes" in said
     assert "Erased" not in said
@@ -121,7 +121,7 @@ def test_an_erasure_that_was_waiting_holds_when_partitions_are_added_behind_it(s
     worker = service.start(agents="notes")
     service.drain([topics.NOTES])
     worker.stop()
-    service.command("erase", "zq-gone", "--wait", 0)
+    service.command("erase", "zq-gone", "--wait", 0, status=3)
     service.add_partitions(topics.NOTES, 5)
     service.command("state", "repartition")
     assert not service.holds("zq-gone")

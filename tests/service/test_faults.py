@@ -122,7 +122,7 @@ def test_redis_goes_back_under_a_running_worker(make_service, start_redis, claim
     service.drain()
     redis.cli("SAVE")
     service.send(claims[1_000:2_000])
-    service.command("promote", next_risk_model)
+    service.command("promote", next_risk_model, "--wait", 200)
     service.send(claims[2_000:2_500])
     service.drain()
     service.wait_for_commits()
@@ -156,7 +156,7 @@ def test_a_crash_during_a_promotion(service, claims, next_risk_model):
     service.drain()
     worker.signal(signal.SIGSTOP)
     service.send(first)
-    service.command("promote", next_risk_model, "--wait", 0)
+    service.command("promote", next_risk_model, "--wait", 0, status=3)
     service.send(second)
     worker.signal(signal.SIGCONT)
     assert worker.exit_status() == -signal.SIGKILL

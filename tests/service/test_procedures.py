@@ -66,8 +66,8 @@ def test_recovering_when_the_log_no_longer_reaches_the_checkpoint(make_service, 
     service.drain()
     service.command("state", "backup", "state.gz")
     service.send(claims[1_000:2_000])
-    service.command("erase", patient)
-    service.command("promote", next_risk_model)
+    service.command("erase", patient, "--wait", 200)
+    service.command("promote", next_risk_model, "--wait", 200)
     service.wait_for_commits()
     worker.stop()
     highest = max(score["sequence"] for score in service.latest_scores().values())
@@ -89,7 +89,8 @@ def test_recovering_when_the_log_no_longer_reaches_the_checkpoint(make_service, 
 
     whole.cluster.ensure_topics([topics.CLAIMS])
     whole.start()
-    whole.command("promote", next_risk_model)
+    whole.drain()
+    whole.command("promote", next_risk_model, "--wait", 200)
     whole.send(claims)
     expected = {key: risk for key, risk in whole.final_risks().items() if key[0] != patient}
     assert {key: recovered[key] for key in expected} == expected
@@ -148,7 +149,7 @@ def test_adding_partitions(make_service, claims):
     service.send([*claims[:2_000], *others])
     worker = service.start(agents=EVERY_JOB)
     service.drain(agents.INPUTS)
-    service.command("erase", patients[0])
+    service.command("erase", patients[0], "--wait", 200)
     assert "stop them all first" in service.command("topics", "grow", "claims", 5, status=1)
     worker.stop()
     for topic in agents.INPUTS:
@@ -196,7 +197,7 @@ def test_a_rolling_upgrade_with_a_shadow_run_a_promotion_and_a_rollback(service,
     assert old.stop() == 0
     assert "no worker has it" in service.command("promote", "risk-000000000000", status=1)
     assert "no model is running in shadow" in service.command("compare", status=1)
-    service.command("promote", next_risk_model, "--shadow", models="elsewhere")
+    service.command("promote", next_risk_model, "--shadow", "--wait", 200, models="elsewhere")
     service.send(claims[1_500:2_500])
     service.drain()
     figures = orjson.loads(service.command("compare", "--json"))["risk"]["figures"]

@@ -45,6 +45,8 @@ def test_a_mistyped_prefix(make_service):
         ["state", "rebuild"],
         ["state", "recover"],
         ["state", "repartition"],
+        ["send", "note.jsonl"],
+        ["send", "--watch", "."],
         ["erase", "zq-one"],
         ["promote", site.first_models()[topics.NOTES]["notes"]],
     ):
@@ -52,9 +54,23 @@ def test_a_mistyped_prefix(make_service):
     assert not typo.cluster.topics_starting("")
     assert not typo.store.redis.keys(f"{typo.store.prefix}*")
 
-    # A feed may come before the first worker, so it is only told.
-    assert "no worker has read" in typo.command("send", "note.jsonl")
-    assert "no worker has read" not in site.command("send", "note.jsonl")
+    site.command("send", "note.jsonl")
+    assert sum(site.ends(topics.NOTES)) == 1
+
+
+def test_a_promotion_that_no_worker_has_applied_is_not_a_success(service):
+    serve(service)
+    version = service.first_models()[topics.NOTES]["notes"]
+    assert "not yet confirmed" in service.command("promote", version, "--wait", 0, status=3)
+    assert service.ends(topics.NOTES) == [1, 1]
+
+
+def test_diagnoses_are_not_refused_for_want_of_claims_that_are_still_in_the_log(service):
+    service.send([{"type": "claim", "patient_id": "p", "claim_id": "c", "service_date": "2024-01-01"}])
+    (service.folder / "diagnoses.csv").write_text("claim_id,diagnosis_code\nc,I10\n")
+    assert "no worker has applied yet" in service.command("send", "diagnoses.csv", status=1)
+    assert sum(service.ends(topics.CLAIMS)) == 1
+    assert not list(service.folder.glob("rejects-*"))
 
 
 @pytest.mark.parametrize("is_usual_name_taken", [False, True])
@@ -107,7 +123,7 @@ def test_a_patient_is_not_called_unknown_while_redis_lacks_their_state(service):
     service.cluster.ensure_topics([topics.CLAIMS])
     claims = replace(at, topic_id=service.cluster.topic_id(topics.CLAIMS))
     service.store.advance(topics.CLAIMS, dict.fromkeys(range(2), Move(None, claims)))
-    said = service.command("erase", "zq-one", "--wait", 0.2)
+    said = service.command("erase", "zq-one", "--wait", 0.2, status=3)
     assert "Not found so far: 1" in said
     assert "Not yet confirmed in claims, notes" in said
 

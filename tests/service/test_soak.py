@@ -171,7 +171,7 @@ class Site:
 
         def confirmed():
             command = self.service.spawn("erase", patient, "--wait", 60)
-            return command.exit_status() == 0 and "Not yet confirmed" not in command.printed
+            return command.exit_status() == 0
 
         with self.operating:
             self.service.eventually(confirmed)
