@@ -8,8 +8,17 @@ from numpy.typing import NDArray
 from core.ml.kernel import borrowing_kernel, inline_kernel, kernel
 from core.risk import columns, memo_format
 from core.risk.encoding import Encoded
-from core.risk.forward import MAX_GAP, ONE, Paths, join_paths, room_for_paths, run_forward, start_paths
-from core.risk.memo_format import MemoIndex, Section, read_varint
+from core.risk.forward import (
+    MAX_GAP,
+    ONE,
+    Paths,
+    join_paths,
+    room_for_paths,
+    run_forward,
+    start_in_first_states,
+    start_paths,
+)
+from core.risk.memo_format import MemoIndex, Section, read_varint, unzigzag_in_kernel, zigzag
 from core.risk.pfsa import EXACT, FINE, Bank, Pfsa, bank_of
 from core.risk.sequence_features import add_aggregates
 from core.risk.weekly import Weekly
@@ -22,22 +31,28 @@ Pairs = list[tuple[Pfsa, Pfsa]]
 
 
 class Automata(NamedTuple):
+    """Those that are `cached` start in state 0, as they did when their symbols were counted, and their costs
+    add up exactly. So all that matters of the past is one state and one number. The others start from the
+    stationary distribution, as the published llk does.
+    """
+
     bank: Bank
     first_by_sex: NDArray[np.int64]
+    cached: bool
     groups: int
 
     @property
     def arrays(self) -> tuple[Any, ...]:
         """A plain tuple is the quickest to hand to a kernel."""
-        return *self.bank, self.first_by_sex, self.groups
+        return *self.bank, self.first_by_sex, self.cached, self.groups
 
     @classmethod
     def of(cls, strata: list[Pairs], stratum_by_sex: list[int], cached: bool) -> "Automata":
-        """States can be cached only if costs add up exactly."""
         bank = bank_of(
             [pfsa for pairs in strata for pair in pairs for pfsa in pair], EXACT if cached else FINE
         )
-        return cls(bank, np.array(stratum_by_sex, np.int64) * 2 * len(strata[0]), len(strata[0]))
+        groups = len(strata[0])
+        return cls(bank, np.array(stratum_by_sex, np.int64) * 2 * groups, cached, groups)
 
 
 def add_defects(encoded: Encoded, automata: Automata, target: int, rows: NDArray[np.int64]) -> None:
@@ -59,10 +74,7 @@ def forward_states(
     rows: NDArray[np.int64],
 ) -> Section:
     """The states after the last week, as a memo holds them. Only `rows`, which are in order, have any."""
-    numbers, starts = (
-        np.empty(2 * len(rows) * len(automata.bank.start), np.int64),
-        np.zeros(len(sex) + 1, np.int64),
-    )
+    numbers, starts = np.empty(2 * automata.groups * len(rows), np.int64), np.zeros(len(sex) + 1, np.int64)
     sequences = weekly.starts, weekly.masks, weekly.resume_at, *memos, sex
     _run(sequences, weekly.longest, target, rows, automata.arrays, np.empty((0, 0)), (numbers, starts))
     return Section(numbers, np.maximum.accumulate(starts))
@@ -93,21 +105,16 @@ def _tokenise(
 def _load_paths(
     data: NDArray[np.uint8], at: int, quantum: float, bounds: NDArray[np.int64], paths: Paths
 ) -> None:
-    """Read each automaton's forward state from a memo."""
-    first_path, states, bits, group_of = paths
-    path = np.uint64(0)
+    """Read each automaton's forward state from a memo into its one path."""
+    first_path, states, bits, _ = paths
+    units = 0
     for automaton in range(np.uint64(len(first_path) - 1)):
         first, size = bounds[automaton], np.uint64(bounds[automaton + ONE] - bounds[automaton])
         number, at = read_varint(data, at)
-        count = size if np.uint64(number) == size else ONE
-        for _ in range(count):
-            if count > ONE:
-                number, at = read_varint(data, at)
-            units = np.uint64(number) // (size + ONE)
-            states[path] = first + np.int64(np.uint64(number) - units * (size + ONE))
-            bits[path], group_of[path] = np.int64(units) * quantum, automaton >> ONE
-            path += ONE
-        first_path[automaton + ONE] = path
+        step = np.uint64(number) // size
+        units += unzigzag_in_kernel(int(np.int64(step)))
+        states[automaton] = first + np.int64(np.uint64(number) - step * size)
+        bits[automaton] = units * quantum
 
 
 @inline_kernel
@@ -116,14 +123,12 @@ def _save_paths(
 ) -> int:
     """Returns where the numbers end."""
     first_path, states, bits, _ = paths
-    for automaton in range(len(first_path) - 1):
-        first, size = bounds[automaton], bounds[automaton + 1] - bounds[automaton]
-        numbers[at] = size
-        at += first_path[automaton + 1] - first_path[automaton] > ONE
-        for path in range(first_path[automaton], first_path[automaton + 1]):
-            numbers[at] = np.int64(bits[path] / quantum) * (size + 1) + np.int64(states[path]) - first
-            at += 1
-    return at
+    units, units_a_bit = 0, 1 / quantum
+    for automaton in range(np.uint64(len(first_path) - 1)):
+        first, size = bounds[automaton], bounds[automaton + ONE] - bounds[automaton]
+        previous, units = units, int(np.int64(bits[automaton] * units_a_bit))
+        numbers[np.uint64(at) + automaton] = zigzag(units - previous) * size + states[automaton] - first
+    return at + len(first_path) - 1
 
 
 @kernel
@@ -155,20 +160,22 @@ def _run_rows(
     paths: Paths,
 ) -> None:
     starts, masks, resume_at, data, fields, sex = sequences
-    first_state, start, following, cost, quantum, first_by_sex, groups = automata
+    first_state, start, following, cost, quantum, first_by_sex, cached, groups = automata
     bits, (numbers, number_starts), written = paths[2], saved, 0
     for row in rows:
         bounds = first_state[first_by_sex[sex[row]] :]
         count, length = _tokenise(masks, starts[row] + max(resume_at[row], 0), starts[row + 1], tokens, ends)
-        if resume_at[row] < 0:
+        if cached:
+            start_in_first_states(bounds, paths)
+        else:
             start_paths(bounds, paths)
-        elif fields[row, memo_format.STATES + target]:
+        if resume_at[row] >= 0:
+            if not fields[row, memo_format.STATES + target]:
+                raise ValueError("a memo has no states for a diagnosed target")
             _load_paths(data, fields[row, memo_format.STATES + target], quantum, bounds, paths)
             length += fields[row, memo_format.OBSERVED]
-        else:
-            raise ValueError("a memo has no states for a diagnosed target")
         run_forward(start, following, cost, quantum, bounds, tokens[:count], ends, paths)
-        join_paths(start, quantum, bounds, paths, not len(number_starts))
+        join_paths(start, quantum, bounds, paths, True)
         if len(number_starts):
             written = number_starts[row + 1] = _save_paths(numbers, written, quantum, bounds, paths)
             continue

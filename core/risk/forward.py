@@ -1,6 +1,6 @@
 """The forward pass of several automata over one sequence. `core.risk.pfsa.Bank` has their tables.
 
-The state at a sequence's start is unknown, so a path is followed from each. Transitions are deterministic,
+If the state at a sequence's start is unknown, a path is followed from each. Transitions are deterministic,
 and in most automata the paths soon meet: from then on, all that matters of the past is one state and its
 cost in bits. `bounds` are where each automaton's states begin in the bank.
 """
@@ -48,6 +48,14 @@ def start_paths(bounds: NDArray[np.int64], paths: Paths) -> None:
     for path in range(count):
         group += group_of[path]
         group_of[path] = group
+
+
+@inline_kernel
+def start_in_first_states(bounds: NDArray[np.int64], paths: Paths) -> None:
+    first_path, states, bits, group_of = paths
+    for automaton in range(np.uint64(len(first_path) - 1)):
+        first_path[automaton + ONE], states[automaton] = automaton + ONE, bounds[automaton]
+        bits[automaton], group_of[automaton] = 0.0, automaton >> ONE
 
 
 @borrowing_kernel

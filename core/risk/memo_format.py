@@ -5,12 +5,12 @@
 - The head has the settled week, the first week with a claim, the observed weeks from that one to the
   settled one, and a checksum of the sex and coverage that the states were reached with.
 - A finding is a day, and twice a target plus one if that day made the diagnosis.
-- An automaton of n states has `cost * (n + 1) + state`, in units of its bank's quantum. If its paths have
-  not met, it has the number n, and then that for each path. A diagnosed target's section is empty.
+- An automaton of n states has `step * n + state`. The step is its cost less that of the automaton before, in
+  units of their bank's quantum. A diagnosed target's section is empty.
 - A mask follows its week, less the week before. It is turned left by one, so that its top bit, which
   nearly every week has, comes first and the number is short.
 
-Days and the head's weeks may be negative, and are zigzag coded. Scoring with a valid state reads no mask.
+Days, steps and the head's weeks may be negative, and are zigzag coded. Scoring from a state reads no mask.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,6 @@
 """Makes memos, moves them on, and shows what they hold. `core.history.scorers` has their contract."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -149,7 +148,7 @@ def describe_memo(encoder: Encoder, automata: Sequence[Automata], memo: bytes) -
     """`encodings` has each `week` with a claim: its `groups` with a 1, and the symbol of the `others`.
 
     `automata` has, for each target that is not diagnosed, a `group`'s `control` and `case` forward states.
-    Each is a list of paths, with a `state` and its `bits`: one, once the paths have met.
+    Each is a `state`, and the cost in `bits` of the weeks that led to it.
     """
     if not memo:
         return {"settled_before": None, "observed_weeks": 0, "encodings": [], "findings": [], "automata": {}}
@@ -178,19 +177,20 @@ def describe_memo(encoder: Encoder, automata: Sequence[Automata], memo: bytes) -
         "encodings": encodings,
         "findings": findings,
         "automata": {
-            target.name: _states(own, sex, groups, iter(read_numbers(data, at, len(data)).tolist()))
+            target.name: _states(own, sex, groups, read_numbers(data, at, len(data)))
             for target, own, at in zip(encoder.targets, automata, fields[memo_format.STATES :], strict=True)
             if at
         },
     }
 
 
-def _states(automata: Automata, sex: int, groups: list[str], numbers: Iterator[int]) -> list[dict[str, Any]]:
-    sizes = iter(np.diff(automata.bank.first_state[automata.first_by_sex[sex] :]).tolist())
-
-    def paths() -> list[dict[str, float]]:
-        size, number = next(sizes), next(numbers)
-        own = [divmod(each, size + 1) for each in (islice(numbers, size) if number == size else [number])]
-        return [{"state": state, "bits": units * automata.bank.quantum} for units, state in own]
-
-    return [{"group": group, "control": paths(), "case": paths()} for group in groups]
+def _states(automata: Automata, sex: int, groups: list[str], numbers: NDArray[np.int64]) -> list[Any]:
+    sizes = np.diff(automata.bank.first_state[automata.first_by_sex[sex] :])[: 2 * len(groups)]
+    steps, states = np.divmod(numbers[: len(sizes)], sizes)
+    costs = np.cumsum(list(map(unzigzag, steps))) * automata.bank.quantum
+    own = [
+        {"state": state, "bits": bits} for state, bits in zip(states.tolist(), costs.tolist(), strict=True)
+    ]
+    return [
+        {"group": group, "control": own[2 * at], "case": own[2 * at + 1]} for at, group in enumerate(groups)
+    ]

@@ -11,7 +11,7 @@ from core.history.code_sets import contains
 from core.history.codes import pack_code
 from core.risk.defects import add_defects
 from core.risk.groups import GROUPS
-from core.risk.pfsa import Sequences, llk
+from core.risk.pfsa import EXACT
 from core.risk.rows import Rows
 from tests.risk.patients import AS_OF, ago, history, visits
 
@@ -26,6 +26,14 @@ def features_of(model, histories):
 
 def longest_run(sequence, symbol):
     return max((len(list(run)) for each, run in groupby(sequence) if each == symbol), default=0)
+
+
+def llk_from_state_0(pfsa, sequence):
+    state = units = 0
+    for symbol in sequence:
+        units += round(-np.log2(pfsa.emit[state, symbol]) / EXACT)
+        state = pfsa.next[state, symbol]
+    return units * EXACT / len(sequence)
 
 
 @given(visits, st.integers(1, 45), st.integers(0, 20))
@@ -46,7 +54,7 @@ def test_features_follow_their_definitions(risk_model, visits, gap_end, gap_week
         packed = np.array([code for week in by_week for code in week], np.int64)
         inside = set(packed[contains(members, packed)])
         sequence = [1 if inside & set(week) else 2 if week else 0 for week in by_week]
-        control, case = (llk(pfsa, Sequences.of([sequence]))[0] for pfsa in pair)
+        control, case = (llk_from_state_0(pfsa, sequence) for pfsa in pair)
         sequence = sequence[-in_window:]
         ones, half = np.array(sequence) == 1, len(sequence) // 2
         expected |= {

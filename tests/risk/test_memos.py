@@ -46,7 +46,7 @@ def model(request, simulated):
     groups = GROUPS | read_groups({"sugar": {"drugs": ["metformin"], "procedures": ["83036"]}})
     targets = [dataclasses.replace(TARGETS["diabetes"], min_claims=2), TARGETS["admission"]]
     model = RiskModel(train_risk(simulated, targets, RiskOptions(groups, trees=20, quick=True)).files)
-    # Automata whose paths meet late or never, and that differ by sex.
+    # Automata that forget their past late or never, and that differ by sex.
     random = np.random.default_rng(0)
 
     def drawn(states):
@@ -149,7 +149,7 @@ def test_a_memo_shows_what_it_holds(risk_model):
     ]
     assert shown["findings"] == [{"target": "autism", "date": "2023-05-09", "diagnosed": True}]
     assert list(shown["automata"]) == ["diabetes"]
-    assert all(0 < each["case"][0]["bits"] < 100 for each in shown["automata"]["diabetes"])
+    assert all(0 < each["case"]["bits"] < 100 for each in shown["automata"]["diabetes"])
 
 
 def test_a_memo_that_is_cut_short_or_settled_midweek_is_refused(risk_model):
