@@ -10,7 +10,8 @@ from unicodedata import normalize
 
 from core.coding.lab_values import number, read_result
 from core.coding.stemming import stems
-from core.coding.text.context import Scan, Status
+from core.coding.text.context import Scan
+from core.coding.text.status import Status
 from core.coding.visit_record import DIAGNOSIS, DRUG, LAB, PROCEDURE, RADIOLOGY, VITAL, VisitRecord
 from core.coding.visit_text import TextCoder, VisitText
 from core.icd.codes import dotted

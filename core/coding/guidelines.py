@@ -8,10 +8,10 @@ import msgspec
 
 from core.coding.chart import Source
 from core.coding.guideline_tables import better_codes, combinations
-from core.coding.text.context import Status
 from core.coding.text.detail import CodeTree
 from core.coding.text.lexicon import history_codes
-from core.coding.text.reader import Mention
+from core.coding.text.mention import Mention
+from core.coding.text.status import Status
 from core.contracts.suggestions import MAX_EVIDENCE, Quote
 from core.icd.lasting import is_lasting
 

@@ -9,12 +9,14 @@ import msgspec
 from core.coding.chart import Document
 from core.coding.guidelines import Finding, Findings, apply_guidelines
 from core.coding.stemming import stems
-from core.coding.text.context import Scan, Status
+from core.coding.text.context import Scan
 from core.coding.text.detail import CodeTree
 from core.coding.text.leads import Lead, LeadFinder
 from core.coding.text.lexicon import data_files
+from core.coding.text.mention import Mention
 from core.coding.text.names import unpack_names
-from core.coding.text.reader import Matcher, Mention, Reader
+from core.coding.text.reader import Matcher, Reader
+from core.coding.text.status import Status
 from core.coding.visit_record import VisitRecord
 from core.contracts.suggestions import Quote
 from core.icd.catalogue import Catalogue, published

@@ -4,9 +4,10 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 
-from core.coding.text.context import Scan, Status
+from core.coding.text.context import Scan
 from core.coding.text.matching import SIDES
 from core.coding.text.names import Name
+from core.coding.text.status import Status
 from core.coding.text.words import concepts
 
 _SENTENCE = 200

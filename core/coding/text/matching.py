@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.coding.text.context import Scan, Status
+from core.coding.text.context import Scan
 from core.coding.text.names import Kind, Name
+from core.coding.text.status import Status
 from core.coding.text.words import Slot, concepts
 from core.ml.kernel import inline_kernel, kernel
 from core.ml.ragged import owners_of, starts_of

@@ -8,19 +8,20 @@ from functools import cache, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from core.coding.chart import Section
 from core.coding.text import matching
 from core.coding.text.circumstances import Circumstances
-from core.coding.text.context import Scan, Status
+from core.coding.text.context import Scan
 from core.coding.text.detail import CodeTree
 from core.coding.text.lexicon import data_files
 from core.coding.text.matching import NESTED, PARTIAL, SIDES, WHOLE, NameIndex
+from core.coding.text.mention import MAX_PLACES, MAX_QUOTE, Mention
 from core.coding.text.names import Kind, Name, lexicon_names, official_names, stated_words
 from core.coding.text.sections import Role
+from core.coding.text.status import Status
 from core.coding.text.words import Slot, concepts
 from core.icd.catalogue import Catalogue, lineage, published
 from core.icd.codes import CM
@@ -32,8 +33,6 @@ _OF_WORDING = ("title_coverage", "title_unspecified", "title_other", "stem_only"
 FEATURES = (*matching.FEATURES, "detail_gain", *_OF_NAME, *_OF_COUNTS, *_OF_WORDING)
 _GAIN, _TIMES, _WORDING = map(FEATURES.index, ("detail_gain", "times_named", "title_coverage"))
 _SHAPE = np.array([FEATURES.index(name) for name in ("kind", "gaps", "words")])
-MAX_PLACES = 2
-_MAX_QUOTE = 150
 _CHAPTERS = {"R": 1, "Z": 2, "S": 3, "T": 3, "V": 4, "W": 4, "X": 4, "Y": 4, "O": 5, "P": 5, "Q": 6, "C": 7}
 _STATUSES, _NEED_CONTEXT = list(Status), (Kind.PAST, Kind.MEDICATION)
 # An enum's members are slow to look up in a loop.
@@ -57,22 +56,6 @@ _TAKES = re.compile(
     r"\b(?:on|takes?|taking|continues?d?|resumed?|home|long.term|chronic|maintained|uses)\b", re.I
 )
 _STOPPED = re.compile(r"\b(?:stop\w*|discontinu\w+|held|hold\w*|off|allerg\w+)\b", re.I)
-
-
-class Mention(msgspec.Struct, array_like=True, gc=False):
-    """A code of the newest ICD-10-CM, or of a model's own list. `places` are start, end and text.
-
-    `stated` means under a header such as "Assessment". `nested` means only inside a longer name.
-    """
-
-    code: str
-    status: Status
-    log_odds: float
-    stated: bool
-    nested: bool
-    whole: bool
-    times: int
-    places: list[tuple[int, int, str]]
 
 
 class Draft(NamedTuple):
@@ -146,7 +129,7 @@ class Matcher:
                 nested = fate == NESTED and not self._asks_for(parent, code)
                 whole = fate == WHOLE or (fate == NESTED and not nested)
                 start = span(min(used))[0]
-                end = min(span(max(used))[1], start + _MAX_QUOTE)
+                end = min(span(max(used))[1], start + MAX_QUOTE)
                 if not (mention := found.get((code, status, nested))):
                     mention = found[code, status, nested] = Mention(
                         code, _STATUSES[status], 0, False, nested, whole, 0, []

@@ -6,8 +6,9 @@ from itertools import compress
 
 import numpy as np
 
-from core.coding.text.context import Scan, Status
+from core.coding.text.context import Scan
 from core.coding.text.reader import FEATURES, Matcher
+from core.coding.text.status import Status
 
 _RISING = (
     "coverage",
