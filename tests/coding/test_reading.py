@@ -131,10 +131,46 @@ def test_a_finding_that_is_not_the_patients_present_one(coded, text):
         ("30 weeks pregnant, with asthma", "Z3A30 O99513 J45909"),
         ("Obesity, BMI 46.1", "E669 Z6842"),
         ("BMI 23", ""),
+        ("Osteoarthritis of the knees, worse on the left", "M170"),
+        ("Pain in the shoulders and left knee pain", "M25511 M25512 M25562"),
+        ("Pain in one of the knees", "M25569"),
+        ("Left knee osteoarthritis, knees examined", "M1712"),
+        ("Pain in the feet", "M79671 M79672"),
+        ("Left leg pain", "M79605"),
+        ("Ulcer of the left foot", "L97529"),
+        ("History of stroke with left hemiparesis", "I69354"),
+        ("Right-sided hemiparesis after a stroke in 2019", "I69351"),
+        ("Hemiparesis as a late effect of stroke", "I69359"),
+        ("Post-stroke left hemiparesis", "I69354"),
+        ("Dysphagia due to an old CVA", "I69391 R1310"),
+        ("History of stroke with residual dysarthria and facial droop", "I69322 I69392"),
+        ("History of hemorrhagic stroke with residual left hemiparesis", "I69154"),
+        ("Acute stroke with right hemiparesis", "I639 G8191"),
+        ("A man with a history of stroke presents with left hemiparesis", "Z8673 G8194"),
+        ("History of stroke and esophageal cancer with dysphagia", "Z8673 Z8501 R1310"),
+        ("History of stroke with no aphasia", "Z8673"),
     ],
 )
 def test_the_codes_of_a_text(coded, text, codes):
     assert coded(text) == set(codes.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "is_long_term"),
+    [
+        ("Started on sliding scale insulin.", False),
+        ("Managed on sliding-scale lispro.", False),
+        ("Diabetes treated with correctional insulin.", False),
+        ("She was put on basal-bolus insulin during the stay.", False),
+        ("On a prednisone taper.", False),
+        ("On home glargine and sliding scale insulin.", True),
+        ("On insulin, covered with a sliding scale.", True),
+        ("Insulin-dependent diabetes on sliding scale.", True),
+        ("Home medications: insulin lispro sliding scale", True),
+    ],
+)
+def test_a_drug_given_only_for_now_is_no_long_term_use(coded, text, is_long_term):
+    assert any(code.startswith("Z79") for code in coded(text, "ipd")) == is_long_term
 
 
 def test_a_stay_codes_what_is_probable_or_resolved_unless_it_was_ruled_out(coded):

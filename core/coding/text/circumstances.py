@@ -1,4 +1,4 @@
-"""What the text around a name adds: which encounter this is, whether a cancer is active, and two numbers."""
+"""What the text around a name adds: which encounter this is, what is active or passing, and two numbers."""
 
 import re
 from bisect import bisect_right
@@ -39,6 +39,15 @@ _ACTIVE = re.compile(
     r"on (?:\w+ )?(?:chemo|radi|immuno|treatment|therapy|\w+(?:mab|nib|platin|rozole)|tamoxifen))",
     re.I,
 )
+_ITEM_END = re.compile(r",|\b(?:and|plus|but)\b", re.I)
+_SHORT_COURSE = re.compile(
+    r"\b(?:sliding.scale|correction(?:al)?|drip|infusion|taper|burst|temporar\w+|peri-?operative\w*|"
+    r"for (?:\d\d?|a few|three|five|seven|ten) (?:more )?days|(?:while|as)(?: an)? inpatient|"
+    r"(?:while |only )in (?:the )?(?:hospital|icu)|"
+    r"during (?:the |this |his |her )?(?:stay|admission|hospitali[sz]ation))\b",
+    re.I,
+)
+_LONG_TERM = re.compile(r"\b(?:home|long.term|chronic\w*|dependent|discharged? (?:on|with))\b", re.I)
 _BMI = re.compile(r"\b(?:BMI|[Bb]ody mass index)(?: (?:of|is|was))?[ :=]{0,3}(\d\d(?:\.\d+)?)\b")
 _WEEKS = re.compile(
     r"\b(\d\d?)(?:w ?[0-6]d\b|(?:[ +.][0-6](?:/7)?)?[ -]?(?:weeks?|wks?)'?(?: (?:and )?[0-6] days?)?"
@@ -98,6 +107,12 @@ class Circumstances:
             if chapter == "S" and self.encounter(word).endswith("D"):
                 return Status.PRESENT
         return status
+
+    def is_short_course(self, word: int) -> bool:
+        """Whether the drug named there is given only for now, as sliding-scale insulin is in a hospital."""
+        before, after = self.sentence(word)
+        item = _ITEM_END.split(before)[-1] + _ITEM_END.split(after, 1)[0]
+        return bool(_SHORT_COURSE.search(item)) and not _LONG_TERM.search(item)
 
     def measured(self) -> list[tuple[str, int, int, str]]:
         """The codes for a body mass index and for weeks of gestation, each with its start, end and text."""

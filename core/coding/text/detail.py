@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from operator import ne
 from typing import NamedTuple
 
 from core.coding.text.matching import SIDES
@@ -59,6 +60,7 @@ class CodeTree:
         self._first_words = lru_cache(_CACHED)(self._words_on_the_way)
         self._cached_fit = lru_cache(_CACHED)(self._fit)
         self.scope = lru_cache(_CACHED)(self._scope)
+        self._twin_by_title = lru_cache(_CACHED)(self._twin_by_title_of)
         self.side_of = lru_cache(_CACHED)(self._side_of)
         self.telling_words = lru_cache(_CACHED)(self._telling_words)
 
@@ -113,14 +115,24 @@ class CodeTree:
         return max((each for each in self._catalogue.under(code[:3]) if titles[each] == wanted), default=code)
 
     def _on_side(self, code: str, side: str) -> str:
-        """Where the side is not the last character, as in L89.6x4: the same code on that side."""
+        """The same code on that side, where no one step leads to it, as in L89.6x4."""
         for heading in lineage(code)[1:]:
             steps = self._steps(self._parent(heading) or "")
             if any(step.code == heading and step.is_default for step in steps):
                 twins = (step.code + code[len(heading) :] for step in steps if step.wordings[0] == {side})
                 if (twin := next(twins, "")) in self._catalogue.titles and self.scope(code) == code:
                     return twin
-        return code
+        return self._twin_by_title(code, side)
+
+    def _twin_by_title_of(self, code: str, side: str) -> str:
+        """ "Pain in unspecified foot", for one, is no default: its heading has the toes too."""
+        titles = self._catalogue.titles
+        if "unspecified" not in titles.get(code, ""):
+            return code
+        wanted = _concepts(titles[code]) | {side}
+        alike = (each for each in self._catalogue.under(code[:3]) if len(each) == len(code))
+        near = (each for each in alike if sum(map(ne, each, code)) == 1)
+        return next((each for each in near if _concepts(titles[each]) == wanted), code)
 
     def _telling_words(self, named: str, code: str) -> frozenset[str]:
         """The words that lead from the named code to this one."""

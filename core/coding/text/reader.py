@@ -21,8 +21,9 @@ from core.coding.text.matching import NESTED, PARTIAL, SIDES, WHOLE, NameIndex
 from core.coding.text.mention import MAX_PLACES, MAX_QUOTE, Mention
 from core.coding.text.names import Kind, Name, lexicon_names, official_names, stated_words
 from core.coding.text.sections import Role
+from core.coding.text.sequelae import with_sequelae
 from core.coding.text.status import Status
-from core.coding.text.words import Slot, concepts
+from core.coding.text.words import PAIR, Slot, concepts
 from core.icd.catalogue import Catalogue, lineage, published
 from core.icd.codes import CM
 from core.icd.release import within
@@ -39,9 +40,11 @@ _STATUSES, _NEED_CONTEXT = list(Status), (Kind.PAST, Kind.MEDICATION)
 _LEXICON, _PAST, _ALLERGIES, _DIAGNOSIS = Kind.LEXICON, Kind.PAST, Role.ALLERGIES, Role.DIAGNOSIS
 _NO_SIDE: list[frozenset[str]] = [frozenset()]
 _BOTH_SIDES = [frozenset([side]) for side in reversed(SIDES)]
+_ONE_SIDE = (*SIDES[:2], *concepts("one"))
 _CACHED = 50_000
 _ALLERGY = "allerg"
 _ALLERGY_CODES = ("Z88", "Z910")
+_LONG_TERM_DRUGS = "Z79"
 _EXACT: dict[str, float] = {
     "coverage": 1.0,
     "matched_weight": 15,
@@ -126,6 +129,8 @@ class Matcher:
             for code, gain, used in self._codes(name, slots, first, last, low, high, around):
                 if role == _ALLERGIES and not code.startswith(_ALLERGY_CODES):
                     continue
+                if code.startswith(_LONG_TERM_DRUGS) and around.is_short_course(last):
+                    continue
                 nested = fate == NESTED and not self._asks_for(parent, code)
                 whole = fate == WHOLE or (fate == NESTED and not nested)
                 start = span(min(used))[0]
@@ -150,7 +155,9 @@ class Matcher:
         """Each complete code, its gain from detail, and the words that its quote should reach."""
         context = frozenset(chain.from_iterable(slots[low : high + 1]))
         choices: Sequence[frozenset[str]] = _NO_SIDE
-        if not context.isdisjoint(SIDES):
+        if PAIR in context and _is_of_a_pair(name, slots, first, last):
+            choices, context = _BOTH_SIDES, context.difference(SIDES)
+        elif not context.isdisjoint(SIDES):
             sides = [at for at in range(low, high + 1) if slots[at][0] in SIDES]
             nearest = min(sides, key=lambda at: max(first - at, at - last + 0.5))
             side = slots[nearest][0]
@@ -200,6 +207,15 @@ def _shares_only_a_stem(written: str, name: str) -> bool:
     """An adjective, such as "ischemic", often only describes something else."""
     word = written.lower().removesuffix("s")
     return len(word) > 4 and word[:4] in name and word not in name
+
+
+def _is_of_a_pair(name: Name, slots: Sequence[Slot], first: int, last: int) -> bool:
+    """Whether one of the name's words is a plural such as "knees", and nothing singles out one side."""
+    if not {slot[0] for slot in slots[max(first - 1, 0) : last + 1]}.isdisjoint(_ONE_SIDE):
+        return False
+    return any(
+        PAIR in slot and not set(slot).isdisjoint(concepts(name.text)) for slot in slots[first : last + 1]
+    )
 
 
 def _applies(name: Name, status: int, role: int, sentence: tuple[str, str]) -> bool:
@@ -256,7 +272,8 @@ class Reader:
             mention.log_odds = round(max(log_odds, _SURE) if sure and mention.whole else log_odds, 3)
         kept = [mention for mention in mentions if mention.log_odds >= _MIN_LOG_ODDS or mention.nested]
         wholes = [mention for mention in kept if mention.whole]
-        return [mention for mention in kept if mention.whole or not _is_outdone(mention, wholes)], scan
+        standing = [mention for mention in kept if mention.whole or not _is_outdone(mention, wholes)]
+        return with_sequelae(standing, text), scan
 
 
 def _is_outdone(partial: Mention, wholes: Sequence[Mention]) -> bool:

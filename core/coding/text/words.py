@@ -53,6 +53,13 @@ _ANY_TOKEN = re.compile(rf"{_WORD}|\S")
 _PLURALS = (("ies", "y"), ("oses", "osis"), ("sses", "ss"), ("otic", "osis"), ("itic", "itis"))
 _SPEAKING_CUES = ("screened", "prevented", "short_history", "past")
 _CACHED_WORDS = 200_000
+_PAIRS = re.compile(
+    r"(?:eye|ear|shoulder|arm|forearm|elbow|wrist|hand|hip|thigh|knee|leg|ankle|heel|lung|breast|kidney)s"
+    r"|feet|calves|ovaries",
+    re.I,
+)
+PAIR = "+pair"
+"""Ends the slot of a plural that means both sides."""
 
 Slot = tuple[str, ...]
 """One word's concept, then any broader ones."""
@@ -129,6 +136,8 @@ class _Table(dict[str, _Token]):
         key = _key(word)
         phrases = self._phrases.get(key, {})
         meaning = self._exact.get(word) or phrases.get(()) or self.meaning([_concept(key)])
+        if _PAIRS.fullmatch(word):
+            meaning = Meaning(meaning.kind, tuple([(*slot, PAIR) for slot in meaning.slots]))
         if not phrases:
             return _Token(key, meaning, _NO_PHRASES)
         token = _Token(key, meaning, {})
