@@ -46,7 +46,7 @@ def _lines(found: "Outcomes") -> Iterator[str]:
     )
     yield f"Came true so far: {found.came_true:,}{early}. Still within their horizon: {found.waiting:,}."
     if found.too_late:
-        yield f"Diagnosed before the alert, as a late claim showed: {found.too_late:,}."
+        yield f"Diagnosed by the day of the alert, as a later claim showed: {found.too_late:,}."
     if found.ppv is None:
         yield "No horizon has ended yet, so there is no PPV."
     else:

@@ -185,7 +185,7 @@ notes = Table(
     Column("date", Date),
     *(Column(name, Text) for name in ("model", "status", "kind", "setting", "txn")),
 )
-for _id in (visits.c.txn, visits.c.patient_id, notes.c.note_id, notes.c.patient_id):
+for _id in (visits.c.txn, visits.c.patient_id, notes.c.note_id, notes.c.patient_id, merges.c.patient_id):
     Index(f"{_id.table.name}_by_number_in_{_id.name}", number_in(_id))
 note_topics = Table(
     "note_topics",

@@ -122,10 +122,12 @@ def test_a_patient_has_the_visits_and_notes_of_the_ids_merged_into_them(store):
         1,
         ["old", "oldest"],
     )
-    assert store.ask(patients.patient, patients.PatientRequest("old")).merged_into == "new"
+    assert store.ask(patients.patient, patients.PatientRequest("oldest")).merged_into == "new"
     assert store.ask(patients.patient, patients.PatientRequest("nobody")) is None
     matches = store.ask(patients.search, patients.SearchRequest("old"))
     assert [each.patient_id for each in matches.patients] == ["old", "oldest"]
+    store.write(score("HILL:500", None, status="merged", merged_into="new"))
+    assert store.ask(patients.search, patients.SearchRequest("500")).patients == [patients.Match("HILL:500")]
     assert store.ask(patients.search, patients.SearchRequest("%")).patients == []
 
 
@@ -191,3 +193,10 @@ def test_reviews_of_a_closed_visit_leave_its_other_suggestions_in_view(store):
     shown = store.ask(visit_detail, VisitRequest("opd", "7")).visit
     assert ([each.code for each in shown.suggestions], shown.checks[0].verdict) == (["E785"], "supported")
     assert store.write(visit("7", "p", 4)).ask(visit_detail, VisitRequest("opd", "7")).visit.suggestions == []
+
+
+def test_the_id_that_stays_after_a_cycle_of_merges_is_not_shown_as_merged(store):
+    store.write(score("a", None, status="merged", merged_into="b"))
+    store.write(score("b", None, 2, status="merged", merged_into="a"), score("a", 0.3, 3))
+    stays, ended = (store.ask(patients.patient, patients.PatientRequest(id_)) for id_ in "ab")
+    assert (stays.merged_into, stays.merged_from, ended.merged_into) == (None, ["b"], "a")

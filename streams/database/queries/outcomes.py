@@ -1,17 +1,20 @@
 """Joins past alerts to what was published about their patients since."""
 
 import datetime as dt
-from collections.abc import Iterator
-from typing import Annotated
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, select
 
 from core.contracts.agent import about
 from core.worklist.outcomes import FollowedAlert, Outcomes, count_outcomes
+from streams.database.bulk import among
+from streams.database.queries.merges import MergedIds
 from streams.database.queries.paging import Request, Text
 from streams.database.rows import PackedScore, unpack_scores
-from streams.database.schema import alert_log, merges, outcomes, patient_scores
+from streams.database.schema import alert_log, outcomes, patient_scores
 
 _UNKNOWN = PackedScore(None, None, status="unknown")
 
@@ -32,33 +35,44 @@ def alert_outcomes(connection: Connection, asked: OutcomesRequest) -> OutcomeLis
 
 def _followed(connection: Connection, asked: OutcomesRequest) -> Iterator[FollowedAlert]:
     """An alert that a person resumed was counted when it was first raised."""
-    alert, patient = alert_log.c, patient_scores.c
-    present_id = func.coalesce(merges.c.merged_into, alert.patient_id)
-    next_outcome = select(func.min(outcomes.c.date)).where(
-        outcomes.c.patient_id == present_id, outcomes.c.target == alert.target, outcomes.c.date > alert.as_of
-    )
+    alert = alert_log.c
     query = (
-        select(alert.target, alert.model, alert.as_of, alert.risk, alert.horizon_days, alert.expected_ppv)
-        .add_columns(
-            patient.as_of.label("seen_until"), patient.scores, next_outcome.scalar_subquery().label("date")
-        )
-        .outerjoin(merges, merges.c.patient_id == alert.patient_id)
-        .outerjoin(patient_scores, patient.patient_id == present_id)
+        select(alert.patient_id, alert.target, alert.model, alert.as_of)
+        .add_columns(alert.risk, alert.horizon_days, alert.expected_ppv)
         .where(alert.status == "raised", alert.review_action.is_(None))
         .where(alert.as_of.between(asked.since or dt.date.min, asked.until or dt.date.max))
         .where(*([alert.target == asked.target] if asked.target else []))
     )
-    for row in connection.execute(query.execution_options(yield_per=5_000)):
-        score = unpack_scores(row.scores or "{}").get(row.target, _UNKNOWN)
+    for page in connection.execute(query.execution_options(yield_per=5_000)).partitions():
+        yield from _with_later_news(connection, page)
+
+
+def _with_later_news(
+    connection: Connection, alerts: Sequence[Row[*tuple[Any, ...]]]
+) -> Iterator[FollowedAlert]:
+    """An event may have been published under any of the patient's ids."""
+    ids = MergedIds(connection, {row.patient_id for row in alerts})
+    present = {ids.present(row.patient_id) for row in alerts}
+    current = select(patient_scores.c.patient_id, patient_scores.c.as_of, patient_scores.c.scores)
+    current = current.where(among(connection, patient_scores.c.patient_id, present))
+    latest = {id_: (as_of, unpack_scores(scores)) for id_, as_of, scores in connection.execute(current)}
+    theirs = among(connection, outcomes.c.patient_id, present.union(*map(ids.former, present)))
+    events = defaultdict(list)
+    for id_, target, date in connection.execute(select(outcomes).where(theirs)):
+        events[ids.present(id_), target].append(date)
+    for id_, target, model, as_of, risk, horizon_days, expected_ppv in alerts:
+        seen_until, scores = latest.get(id_ := ids.present(id_), (None, {}))
+        score = scores.get(target, _UNKNOWN)
+        next_seen = min((date for date in events.get((id_, target), ()) if date > as_of), default=None)
         yield FollowedAlert(
-            row.target,
-            row.model,
-            row.as_of,
-            row.risk or 0.0,
-            row.horizon_days or score.horizon_days,
-            row.expected_ppv,
-            seen_until=row.seen_until or row.as_of,
-            outcome_date=_outcome_date(score, row.date),
+            target,
+            model,
+            as_of,
+            risk or 0.0,
+            horizon_days or score.horizon_days,
+            expected_ppv,
+            seen_until=seen_until or as_of,
+            outcome_date=_outcome_date(score, next_seen),
             has_left=score.reason in ("died", "not_covered"),
         )
 

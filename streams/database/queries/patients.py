@@ -11,6 +11,7 @@ from core.contracts.claims import Review
 from streams.database import schema
 from streams.database.bulk import among
 from streams.database.queries import notes, visits
+from streams.database.queries.merges import MergedIds
 from streams.database.queries.paging import Limit, Request, Text, starting
 from streams.database.queries.worklist import AlertState, alert_state
 from streams.database.rows import unpack_scores
@@ -122,14 +123,14 @@ def patient(connection: Connection, asked: PatientRequest) -> Patient | None:
     scores = [score for row in connection.execute(own(schema.patient_scores)) for score in _scores(row)]
     forecast = next(map(_forecast, connection.execute(own(schema.forecasts))), None)
     latest = {row.target: _alert(row) for row in connection.execute(own(schema.alerts))}
-    merge = connection.execute(own(schema.merges)).one_or_none()
-    former = _former_ids(connection, asked.patient_id)
+    merged = MergedIds(connection, [asked.patient_id])
+    present, former = merged.present(asked.patient_id), merged.former(asked.patient_id)
     ids = [asked.patient_id, *former]
     their_visits = visits.listing(among(connection, schema.visits.c.patient_id, ids)).limit(_LISTED)
     their_notes = notes.listing(among(connection, schema.notes.c.patient_id, ids)).limit(_LISTED)
     found = Patient(
         asked.patient_id,
-        merged_into=merge.merged_into if merge else None,
+        merged_into=None if present == asked.patient_id else present,
         merged_from=former,
         targets=[_now(score, latest.get(score.target)) for score in scores],
         forecast=forecast,
@@ -137,7 +138,8 @@ def patient(connection: Connection, asked: PatientRequest) -> Patient | None:
         visits=list(map(visits.visit_item, connection.execute(their_visits))),
         notes=list(map(notes.note_item, connection.execute(their_notes))),
     )
-    return found if scores or forecast or latest or found.visits or found.notes else None
+    is_known = scores or forecast or latest or found.visits or found.notes or found.merged_into
+    return found if is_known else None
 
 
 def alert_events(connection: Connection, patient_id: str, limit: int | None = None) -> list[AlertEvent]:
@@ -182,9 +184,10 @@ def search(connection: Connection, asked: SearchRequest) -> Matches:
         return [row for each in own for row in connection.execute(each.limit(_MATCHES))]
 
     ids: set[str] = set()
-    for table in (schema.patient_scores, schema.forecasts, schema.visits, schema.notes):
+    charted = schema.visits, schema.notes, schema.merges
+    for table in (schema.patient_scores, schema.forecasts, *charted):
         id_ = table.c.patient_id
-        for form in (id_, number_in(id_)) if table in (schema.visits, schema.notes) else (id_,):
+        for form in (id_, number_in(id_)) if table in charted else (id_,):
             ids.update(row[0] for row in first(select(id_, form.label("form")).distinct(), form))
     txn, note_id = schema.visits.c.txn, schema.notes.c.note_id
     by_txn = [*connection.execute(visits.listing(visits.keyed(asked.text)))]
@@ -195,15 +198,6 @@ def search(connection: Connection, asked: SearchRequest) -> Matches:
         list(map(visits.visit_item, dict.fromkeys(by_txn)))[:_MATCHES],
         list(map(notes.note_item, dict.fromkeys(by_id)))[:_MATCHES],
     )
-
-
-def _former_ids(connection: Connection, patient_id: str) -> list[str]:
-    merges, found, latest = schema.merges.c, set[str](), {patient_id}
-    while latest:
-        merged = select(merges.patient_id).where(among(connection, merges.merged_into, latest))
-        latest = set(connection.scalars(merged)) - found - {patient_id}
-        found |= latest
-    return sorted(found)
 
 
 def _now(score: Score, latest: AlertEvent | None) -> TargetNow:

@@ -28,6 +28,7 @@ INSERT INTO "targets" VALUES('diabetes',-1.0,0);
 CREATE TABLE tombstones ( pseudonym TEXT NOT NULL, sequence BIGINT, PRIMARY KEY (pseudonym) );
 CREATE TABLE visit_days ( txn TEXT NOT NULL, setting TEXT NOT NULL, day DATE NOT NULL, sequence BIGINT, published_at TEXT, model TEXT, patient_id TEXT, status TEXT, codes TEXT, PRIMARY KEY (txn, setting, day) );
 CREATE TABLE visits ( txn TEXT NOT NULL, setting TEXT NOT NULL, sequence BIGINT, published_at TEXT, model TEXT, patient_id TEXT, status TEXT, date DATE, filed_date DATE, attention DOUBLE, summary TEXT, message TEXT, last_whole TEXT, PRIMARY KEY (txn, setting) );
+CREATE INDEX merges_by_number_in_patient_id ON merges (substr(patient_id, length(rtrim(patient_id, replace(patient_id, ':', ''))) + 1));
 CREATE INDEX notes_by_number_in_note_id ON notes (substr(note_id, length(rtrim(note_id, replace(note_id, ':', ''))) + 1));
 CREATE INDEX notes_by_number_in_patient_id ON notes (substr(patient_id, length(rtrim(patient_id, replace(patient_id, ':', ''))) + 1));
 CREATE INDEX visits_by_number_in_patient_id ON visits (substr(patient_id, length(rtrim(patient_id, replace(patient_id, ':', ''))) + 1));
