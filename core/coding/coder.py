@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from core.coding.chart import PastCode, RecordedCode, Review
 from core.coding.code_views import CodeView, CodeViews
-from core.coding.findings import SOURCE_OF_KIND, TEXT, context_of, fact_of_row, facts_of, text_of
+from core.coding.facts import SOURCE_OF_KIND, TEXT, context_of, fact_of_row, facts_of, text_of
 from core.coding.guideline_tables import is_needless
 from core.coding.guidelines import Dismissal, Finding
 from core.coding.model import CodingModel

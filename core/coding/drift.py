@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from core.coding.coder import Case
-from core.coding.findings import SOURCES
+from core.coding.facts import SOURCES
 from core.coding.rows import Ints
 from core.contracts.suggestions import Suggestion
 from core.ml.drift import histogram

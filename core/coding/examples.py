@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from core.coding.findings import TEXT, context_of, facts_of, text_of
+from core.coding.facts import TEXT, context_of, facts_of, text_of
 from core.coding.lab_values import number
 from core.coding.rows import Encoder, FeatureRows, Ints, gather_runs, rows_of
 from core.coding.visit_record import VisitRecord

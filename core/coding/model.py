@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from core.coding.findings import SOURCES
+from core.coding.facts import SOURCES
 from core.coding.methods.scorers import SCORERS, TEXT_ONLY
 from core.coding.scorer import Arrays, Frequencies, Scorer
 from core.coding.text.names import Kind, Name, pack_names

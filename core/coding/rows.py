@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.coding.findings import SOURCE_OF_KIND, TEXT, Fact, features_of, label_of
+from core.coding.fact_features import features_of
+from core.coding.facts import SOURCE_OF_KIND, TEXT, Fact, label_of
 from core.ml.ragged import owners_of, starts_of
 
 Ints = NDArray[np.int64]

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from core.coding.examples import Examples, TrainingSet
-from core.coding.findings import features_of
+from core.coding.fact_features import features_of
 from core.coding.rows import Float32s, Ints
 from core.coding.visit_record import DIAGNOSIS
 from core.icd.catalogue import lineage

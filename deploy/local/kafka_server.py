@@ -13,7 +13,6 @@ from deploy.local.processes import HOST, PATIENCE_SECONDS, Cluster, Node, Server
 HERE = Path(__file__).resolve().parent
 JARS = (HERE.parents[1] / ".local").resolve() / "kafka-jars"
 CONSUMER_GROUPS_TOOL = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
-PRODUCER_TOOL = "org.apache.kafka.tools.ConsoleProducer"
 
 _JAVA = [
     *("java", "-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"),

@@ -103,10 +103,6 @@ class Node:
     def thaw(self) -> None:
         self._signal(signal.SIGCONT)
 
-    def restart(self) -> None:
-        self.stop()
-        self.start()
-
     def _signal(self, number: int) -> None:
         if self._process:
             self._process.send_signal(number)
@@ -144,10 +140,6 @@ class Cluster:
     def thaw(self) -> None:
         for node in self.nodes:
             node.thaw()
-
-    def restart(self) -> None:
-        self.stop()
-        self.start()
 
     def __enter__(self) -> Self:
         try:

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.coding.findings import FIELD, features_of, label_of
+from core.coding.fact_features import features_of
+from core.coding.facts import FIELD, label_of
 from core.coding.lab_values import read_result
 from core.coding.snomed import snomed_terms
 from core.icd.official_files import Term

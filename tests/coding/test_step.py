@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.coding.simulation import in_parts, simulate_visits
-from core.coding.state.partition import state_key
+from core.coding.state.stored_visit import HEAD
 from core.contracts import topics
 from core.contracts.control import Forget
 from core.contracts.errors import UserError
@@ -231,7 +231,7 @@ def test_a_part_that_overfills_a_visit_is_refused_and_changes_nothing(step):
 
 def test_a_newer_releases_state_stops_the_worker_and_is_not_blamed_on_the_event(step):
     partition = Partition(step).feed([visit(**WOMAN)])
-    key = state_key(PSEUDONYMS, "opd:1")
+    key = HEAD + PSEUDONYMS("opd:1")
     partition.stored[key] = b"\x03" + partition.stored[key][1:]
     with pytest.raises(UserError, match="upgrade"):
         partition.feed([visit(drugs=[METFORMIN])])

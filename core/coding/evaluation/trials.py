@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from core.coding.coder import Case
-from core.coding.findings import SOURCES
+from core.coding.facts import SOURCES
 from core.coding.network.batches import missing_while_open
 from core.coding.vocabulary import Vocabulary
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from core.coding.findings import SOURCES
+from core.coding.facts import SOURCES
 from core.coding.network.learning_kernels import weighted_sums
 from core.coding.network.scoring import Network
 from core.coding.rows import FeatureRows, Float32s, Ints, gather_runs

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.coding.examples import TrainingSet
-from core.coding.findings import CONTEXT_SOURCE, SOURCES
+from core.coding.facts import CONTEXT_SOURCE, SOURCES
 from core.coding.network.code_parts import CodeTable
 from core.coding.network.hyperparameters import Hyperparameters
 from core.coding.network.scoring_kernels import FULL_WEIGHT_FEATURES

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.coding.findings import features_of
+from core.coding.fact_features import features_of
 from core.coding.network.learning_kernels import weighted_sums
 from core.coding.rows import Float32s, Ints, gather_runs
 from core.coding.stemming import stems

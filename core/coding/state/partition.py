@@ -13,10 +13,6 @@ from core.engine.states import States
 from core.engine.step import Outcome
 
 
-def state_key(pseudonyms: Pseudonyms, key: str) -> bytes:
-    return HEAD + pseudonyms(key)
-
-
 def is_routing_key(member: str) -> bool:
     """Format 1 queued a visit for expiry by its state's key, in hex."""
     return ":" in member

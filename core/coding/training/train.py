@@ -21,7 +21,7 @@ from core.coding.coder import Coder
 from core.coding.evaluation.measure import Measurement
 from core.coding.evaluation.novelty import noting_keys, remember_visits
 from core.coding.examples import MAX_HELD_OUT, MAX_HELD_OUT_TEXTS, Examples, Spool, gather_examples
-from core.coding.findings import ITEM_COLUMNS, KNOWN_AFTERWARDS, NEVER_FEATURES, SOURCES
+from core.coding.facts import ITEM_COLUMNS, KNOWN_AFTERWARDS, NEVER_FEATURES, SOURCES
 from core.coding.methods.scorers import DEFAULT_METHOD
 from core.coding.model import CodingCard, CodingModel, Head, Setup
 from core.coding.network.scoring import Network
