@@ -32,7 +32,7 @@ def command(version: str, shadow: bool, off: bool, models: Path, wait: float, se
 
     from core.contracts.control import Promote
     from streams.admin.promotion import partitions_lacking, require_usable
-    from streams.admin.waiting import await_applied, served
+    from streams.admin.waiting import await_applied
     from streams.clients.producer import Sender
     from streams.clients.site_topics import require_same_inputs, require_site
     from streams.clients.state_store import Store
@@ -53,7 +53,7 @@ def command(version: str, shadow: bool, off: bool, models: Path, wait: float, se
         require_usable(store, models, event.model)
     with sender:
         sender.broadcast(topic, event.model_dump_json().encode())
-    if not (served(store, [topic]) and await_applied(sender.cluster, store, [topic], wait)):
+    if not await_applied(sender.cluster, store, [topic], wait):
         raise Unconfirmed(
             f"the change is in the log, but not yet confirmed. {event.model} {_DONE[role]} once the workers "
             "reach it: run this again to check"

@@ -89,7 +89,6 @@ def test_recovering_when_the_log_no_longer_reaches_the_checkpoint(make_service, 
 
     whole.cluster.ensure_topics([topics.CLAIMS])
     whole.start()
-    whole.drain()
     whole.command("promote", next_risk_model, "--wait", 200)
     whole.send(claims)
     expected = {key: risk for key, risk in whole.final_risks().items() if key[0] != patient}
