@@ -137,6 +137,8 @@ def test_a_finding_that_is_not_the_patients_present_one(coded, text):
         ("Left knee osteoarthritis, knees examined", "M1712"),
         ("Pain in the feet", "M79671 M79672"),
         ("Left leg pain", "M79605"),
+        ("Right ovarian cyst", "N83201"),
+        ("Cancer of the upper outer quadrant of the left breast", "C50412"),
         ("Ulcer of the left foot", "L97529"),
         ("History of stroke with left hemiparesis", "I69354"),
         ("Right-sided hemiparesis after a stroke in 2019", "I69351"),

@@ -86,11 +86,12 @@ class CodeTree:
         return frozenset(words)
 
     def _fit(self, code: str, words: frozenset[str]) -> Detail:
-        if not words.isdisjoint(SIDES):
-            code = self._on_side(code, min(words.intersection(SIDES)))
+        if side := min(words.intersection(SIDES), default=None):
+            code = self._on_side(code, side)
         scope, own = self.scope(code), self._best(code, words)
         other = own if scope == code else self._best(scope, words)
-        return other if other.gain > max(own.gain, 0) + 0.2 else own
+        best = other if other.gain > max(own.gain, 0) + 0.2 else own
+        return Detail(self._twin_by_title(best.code, side), best.gain) if side else best
 
     def _says_more(self, code: str, vague: str) -> bool:
         """Whether `vague` is the unspecified code of a heading, and `code` a specific one under it."""
@@ -115,21 +116,22 @@ class CodeTree:
         return max((each for each in self._catalogue.under(code[:3]) if titles[each] == wanted), default=code)
 
     def _on_side(self, code: str, side: str) -> str:
-        """The same code on that side, where no one step leads to it, as in L89.6x4."""
+        """Where the side is not the last character, as in L89.6x4: the same code on that side."""
         for heading in lineage(code)[1:]:
             steps = self._steps(self._parent(heading) or "")
             if any(step.code == heading and step.is_default for step in steps):
                 twins = (step.code + code[len(heading) :] for step in steps if step.wordings[0] == {side})
                 if (twin := next(twins, "")) in self._catalogue.titles and self.scope(code) == code:
                     return twin
-        return self._twin_by_title(code, side)
+        return code
 
     def _twin_by_title_of(self, code: str, side: str) -> str:
-        """ "Pain in unspecified foot", for one, is no default: its heading has the toes too."""
+        """For codes like "Pain in unspecified foot", no default since its heading has the toes too."""
         titles = self._catalogue.titles
-        if "unspecified" not in titles.get(code, ""):
+        title = titles.get(code, "")
+        if "unspecified" not in title or not _concepts(title).isdisjoint(SIDES):
             return code
-        wanted = _concepts(titles[code]) | {side}
+        wanted = _concepts(title) | {side}
         alike = (each for each in self._catalogue.under(code[:3]) if len(each) == len(code))
         near = (each for each in alike if sum(map(ne, each, code)) == 1)
         return next((each for each in near if _concepts(titles[each]) == wanted), code)
