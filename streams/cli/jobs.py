@@ -1,6 +1,8 @@
 """`chartstream train JOB` and `chartstream evaluate JOB`, made from the job's options."""
 
 import datetime as dt
+import importlib
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, cast, get_args, get_origin
@@ -37,13 +39,25 @@ def task_command(name: str, action: str, task: Task) -> click.Command:
             name: value for name, value in values.items() if source_of(name) is not ParameterSource.DEFAULT
         }
         try:
-            version, report = task.function(Request(paths, reading, ModelFolder(models)), task.parse(given))
+            options = task.parse(given)
+            if name == "risk":
+                _import_lightgbm_alone()
+            version, report = task.function(Request(paths, reading, ModelFolder(models)), options)
         except BadOptions as error:
             raise click.UsageError(str(error)) from None
         write_report(report, version, action, paths, models, report_path)
 
     command.params[2:2] = [_flag(*field) for field in task.options.model_fields.items()]
     return command
+
+
+def _import_lightgbm_alone() -> None:
+    """It would import scikit-learn and pandas for wrappers that we never call, which takes two seconds."""
+    hidden = {"sklearn", "pandas"} - sys.modules.keys()
+    sys.modules.update(cast(Any, dict.fromkeys(hidden)))
+    importlib.import_module("lightgbm")
+    for name in hidden:
+        del sys.modules[name]
 
 
 def _flag(name: str, field: FieldInfo) -> click.Option:

@@ -1,5 +1,7 @@
 """The entry point. A command's module is imported only when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -9,6 +11,7 @@ from typing import Any
 import click
 
 from core.contracts.errors import UserError, describe_crash, describe_os_error
+from streams.worker.memory import collect_seldom
 
 COMMANDS = {
     "demo": "Simulate a population, train on it and stream it through the agents.",
@@ -112,4 +115,7 @@ def main() -> None:
     os.umask(0o077)
     if not os.environ.get("CHARTSTREAM_DEBUG"):
         sys.excepthook = _report_crash
+    collect_seldom()
+    # Python would take apart every module, just before the system frees it all.
+    atexit.register(gc.freeze)
     cli()

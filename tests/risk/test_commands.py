@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import polars as pl
 import pytest
@@ -22,6 +24,21 @@ def claims(tmp_path_factory):
     folder = tmp_path_factory.mktemp("claims")
     chartstream("simulate", "--out", folder, "--patients", 2000, "--years", 2, "--children", 0)
     return folder
+
+
+def test_evaluating_leaves_scikit_learn_unloaded_and_loadable(claims, models, tmp_path):
+    program = """
+import sys
+from streams.cli.main import cli
+
+cli(standalone_mode=False)
+assert not {"sklearn", "pandas"} & sys.modules.keys()
+import sklearn
+"""
+    report = tmp_path / "report.html"
+    arguments = ["evaluate", "risk", claims, "--models", models, "--report", report]
+    subprocess.run([sys.executable, "-c", program, *arguments], check=True)
+    assert "ROC curve" in report.read_text()
 
 
 def test_train_and_evaluate_with_the_users_own_target_and_groups(claims, tmp_path):
