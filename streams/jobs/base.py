@@ -24,6 +24,13 @@ class BadOptions(UserError):
     """Options that are wrong, or do not go together."""
 
 
+def cores() -> int:
+    """Those that this process may use, which in a container are fewer than the machine has."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 

@@ -1,7 +1,6 @@
 """What the jobs that learn from claims have in common."""
 
 import json
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from pydantic import FilePath
 from core.contracts.errors import UserError
 from streams.jobs.base import Names, Options, Request, option
 
-WORKERS = os.cpu_count() or 1
 LAG = "How late claims with no received date arrive."
 HOLDOUT = "Learn only from claims before this day, and measure the model on the time after it."
 GROUPS = "A JSON file of your own groups of diagnoses, procedures, drugs or specialties."

@@ -1,14 +1,13 @@
 """Trains and evaluates coding models."""
 
 import datetime as dt
-import os
 from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, DirectoryPath, FilePath
 
 from core.contracts.errors import UserError
-from streams.jobs.base import BadOptions, ModelChoice, Names, Options, Request, Result, option
+from streams.jobs.base import BadOptions, ModelChoice, Names, Options, Request, Result, cores, option
 
 Method = Literal[
     "combined", "network", "sgd", "passive-aggressive", "perceptron", "kmeans", "birch", "code-sets"
@@ -86,7 +85,7 @@ def train(request: Request, options: TrainOptions) -> Result:
         options.open_days,
         newest if options.update else None,
         newest,
-        workers=os.cpu_count() or 1,
+        workers=cores(),
     )
     visits = read_visits(request.paths, reading, request.progress, notes_model(request.folder.root))
     if until := options.until:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Literal
 
 from core.contracts.errors import UserError
 from core.feeds.headers import column_name
-from streams.jobs.base import BadOptions, ModelChoice, Names, Options, Request, Result, option
-from streams.jobs.claims_options import GROUPS, HOLDOUT, LAG, WORKERS, ComparisonOptions, Json, content_of
+from streams.jobs.base import BadOptions, ModelChoice, Names, Options, Request, Result, cores, option
+from streams.jobs.claims_options import GROUPS, HOLDOUT, LAG, ComparisonOptions, Json, content_of
 
 if TYPE_CHECKING:
     from core.cost.evaluation import Comparisons
@@ -73,7 +73,7 @@ def train(request: Request, options: TrainOptions) -> Result:
         seed=options.seed,
         lag_days=options.lag_days or 0,
         groups=read_groups(content_of(options.groups)) if options.groups else None,
-        workers=min(WORKERS, _MAX_FITS_AT_ONCE),
+        workers=min(cores(), _MAX_FITS_AT_ONCE),
         simulated=options.simulated,
         progress=request.progress,
     )

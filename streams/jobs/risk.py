@@ -1,14 +1,15 @@
 """Trains, evaluates and recalibrates risk models."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import field_validator
 
-from streams.jobs.base import BadOptions, ModelChoice, Options, Request, Result, Several, option
-from streams.jobs.claims_options import GROUPS, HOLDOUT, LAG, WORKERS, ComparisonOptions, Json, content_of
+from streams.jobs.base import BadOptions, ModelChoice, Options, Request, Result, Several, cores, option
+from streams.jobs.claims_options import GROUPS, HOLDOUT, LAG, ComparisonOptions, Json, content_of
 
 if TYPE_CHECKING:
     from core.engine.model_files import ModelFiles
@@ -84,6 +85,17 @@ class RecalibrateOptions(Moments):
         return str(given) if isinstance(given, float) else given
 
 
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """BLAS rounds a sum by how many threads share it, and its idle threads spin on the cores that we need."""
+    import scipy.linalg  # noqa: F401  It has a BLAS of its own, and only one that is loaded can be limited.
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+@_one_blas_thread()
 def train(request: Request, options: TrainOptions) -> Result:
     """Learn the risk of a first diagnosis or of an event from claims, for one or more targets."""
     targets = _targets(options)
@@ -109,7 +121,7 @@ def train(request: Request, options: TrainOptions) -> Result:
         groups=groups,
         published=options.features == "published",
         simulated=options.simulated or any_simulated(population.ids),
-        workers=WORKERS,
+        workers=cores(),
         progress=request.progress,
         **options.model_dump(include=passed_on),
     )
@@ -128,7 +140,7 @@ def train(request: Request, options: TrainOptions) -> Result:
         lag_days=plan.lag_days,
         simulated=plan.simulated,
         warnings=warnings,
-        workers=WORKERS,
+        workers=cores(),
     )
     return Result(files.version, report)
 
@@ -153,6 +165,7 @@ def _targets(options: TrainOptions) -> list["Target"]:
     return targets + (read_targets(content_of(options.targets)) if options.targets else [])
 
 
+@_one_blas_thread()
 def evaluate(request: Request, options: EvaluateOptions) -> Result:
     """Measure a saved risk model on other patients' claims."""
     from core.risk.training.evaluation import evaluate_risk
@@ -178,7 +191,7 @@ def _prepare(
         lag_days=RiskCard.of(files).lag_days if options.lag_days is None else options.lag_days,
         day=day_of(options.as_of) if options.as_of else None,
         seen=was_seen(files, subject_keys(population)),
-        workers=WORKERS,
+        workers=cores(),
         progress=request.progress,
     )
 
@@ -213,11 +226,12 @@ def _result(
         warnings=warnings,
         notes=found.notes,
         before=before,
-        workers=WORKERS,
+        workers=cores(),
     )
     return Result(files.version, report)
 
 
+@_one_blas_thread()
 def recalibrate(request: Request, options: RecalibrateOptions) -> Result:
     """Fit a saved risk model's risks to other patients' claims, or give it other thresholds."""
     from core.risk.card import RiskCard
