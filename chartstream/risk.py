@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from chartstream.sources import Day, PathLike, Reading, Source, as_date, as_paths, reading_options
+from chartstream.sources import (
+    Day,
+    PathLike,
+    Reading,
+    Source,
+    as_date,
+    as_paths,
+    collecting_seldom,
+    reading_options,
+)
 from core.history.days import NO_DAY, day_of, first_day_of, week_of
 from core.history.histories import SEXES
 from core.history.period import data_period
@@ -115,6 +124,7 @@ def _load(models: PathLike, version: str | None) -> "RiskModel":
     return RiskModel(ModelFolder(Path(models)).choose("risk", version))
 
 
+@collecting_seldom()
 def _encode(
     source: Source, models: PathLike, as_of: Day | None, version: str | None, reading: Reading | None
 ) -> _Encoding:

@@ -13,7 +13,16 @@ import orjson
 import polars as pl
 from msgspec import inspect
 
-from chartstream.sources import Day, PathLike, Reading, Source, as_date, as_paths, reading_options
+from chartstream.sources import (
+    Day,
+    PathLike,
+    Reading,
+    Source,
+    as_date,
+    as_paths,
+    collecting_seldom,
+    reading_options,
+)
 from core.contracts import agents, topics
 from core.contracts.errors import UserError
 from core.contracts.fields import IN_THE_FUTURE
@@ -114,6 +123,7 @@ def _final(
     return latest.sort(output.key).select(*output.key, pl.exclude(*output.key, "id", output.order))
 
 
+@collecting_seldom()
 def _stream(
     source: Source, plan: WorkerPlan, as_of: Day | None, needed: str | None = None
 ) -> dict[str, list[bytes]]:

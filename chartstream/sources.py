@@ -1,6 +1,7 @@
 """What the API reads. Frames and events go through the same readers as files, and so mean the same."""
 
 import datetime as dt
+import gc
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from pydantic import BaseModel
 from core.contracts.errors import UserError
 from core.feeds.records import ReadOptions
 from streams.cli.read_options import read_options
+from streams.worker.memory import collect_seldom
 
 
 @runtime_checkable
@@ -78,6 +80,17 @@ def as_paths(source: Source) -> Iterator[list[Path]]:
         yield paths
 
 
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """As in a command, but the process is the caller's, so it gets its own setting back."""
+    thresholds = gc.get_threshold()
+    collect_seldom()
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 def reading_options(reading: Reading | None) -> ReadOptions:
     """As a command would take them, so `CHARTSTREAM_*` variables count too."""
     flags = [
@@ -125,5 +138,13 @@ def _polars(frame: Any) -> pl.LazyFrame:
     table: Any = frame
     table = table.reset_index(drop=not any(table.index.names))
     # `from_pandas` would need pyarrow.
-    columns = table.astype(object).where(table.notna(), None).to_dict("list")
-    return pl.LazyFrame({str(name): values for name, values in columns.items()}, strict=False)
+    return pl.LazyFrame({str(name): _series(column) for name, column in table.items()})
+
+
+def _series(column: Any) -> pl.Series:
+    if column.dtype.name.startswith("datetime64") and not column.dt.tz:
+        # Making an object of each takes as long as reading the rest of its row.
+        return pl.Series(column.to_numpy("datetime64[us]"))
+    cells = column.astype(object).where(column.notna(), None)
+    # `to_dict` makes numpy's numbers plain. Polars would cast the rest of a mixed column to the first's type.
+    return pl.Series([*cells.to_dict().values()] if column.dtype == object else cells.tolist(), strict=False)

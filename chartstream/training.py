@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from chartstream.sources import PathLike, Reading, Source, as_paths, reading_options
+from chartstream.sources import PathLike, Reading, Source, as_paths, collecting_seldom, reading_options
 from core.ml.report import Column, Report, Table
 from core.ml.report.plain import to_summary
 from streams.clients.model_store import ModelFolder
@@ -133,6 +133,7 @@ def cost_benefit(
     return _perform("cost-benefit", TASK, source, Path(models), report, reading, options)
 
 
+@collecting_seldom()
 def _perform(
     action: str,
     task: Task,

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
+
 from core.contracts import agents, topics
 from core.contracts.agents import event_adapter, routing_key
 from core.contracts.errors import UserError
@@ -19,6 +21,7 @@ from core.feeds.tables.results import EventFrame
 from core.feeds.totals import Totals
 from streams.feeds.dispatch import Dispatch, InvalidEvent, ValidEvent, serialise
 from streams.feeds.finding import Source
+from streams.feeds.threads import map_ahead
 
 __all__ = [
     "Messages",
@@ -79,9 +82,11 @@ def read_messages(
 
 
 def _messages_of(batch: EventFrame, options: ReadOptions) -> Iterator[Messages]:
-    for part in batch.events.iter_slices(_CHUNK_MESSAGES):
+    def encode(part: pl.DataFrame) -> Messages:
         values = event_bytes(batch.type, part, options.backfill)
-        yield Messages(agents.INPUT_OF_EVENT[batch.type], event_keys(batch.type, part), values)
+        return Messages(agents.INPUT_OF_EVENT[batch.type], event_keys(batch.type, part), values)
+
+    return map_ahead(encode, batch.events.iter_slices(_CHUNK_MESSAGES))
 
 
 def read_events(paths: Sequence[Path], options: ReadOptions, totals: Totals) -> Iterator[FeedEvent]:

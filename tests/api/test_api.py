@@ -1,12 +1,16 @@
 import datetime as dt
+import gc
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
 from polars.testing import assert_frame_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import chartstream
+from core.risk.training import logistic
 from core.simulation.population import Simulation, SimulationOptions
 from streams.cli.main import cli
 from streams.clients.model_store import ModelFolder
@@ -54,6 +58,49 @@ def test_pandas_frames_and_events_give_the_same(frames, scores, models):
     patients = Simulation(60, SimulationOptions(seed=3, years=3))
     events = (event for events in (patients.member_events(), patients.claim_events()) for event in events)
     assert_frame_equal(chartstream.score(events, models=models), scores)
+
+
+def test_pandas_columns_of_any_type_lose_nothing(models):
+    late = pd.Series(pd.to_datetime(["2024-01-07 23:00", "2024-01-07 23:00"]))
+    claims = pd.DataFrame(
+        {
+            "patient_id": pd.Series([np.int64(1), "b"], dtype=object),
+            "claim_id": pd.array([1, 2], "Int64"),
+            "codes": pd.Categorical(["I10", None]),
+            "discharge_date": pd.to_datetime([None, None]),
+        }
+    )
+    for days in (late, late.dt.tz_localize("America/Denver"), late.dt.date):
+        weeks = chartstream.encodings(claims.assign(service_date=days), models=models)
+        monday = dt.date(2024, 1, 1)
+        assert weeks.select("patient_id", "week", "cardiovascular").rows() == [
+            ("1", monday, 1),
+            ("b", monday, 0),
+        ]
+
+
+def test_a_call_leaves_the_collector_as_it_was(models):
+    before = gc.get_threshold()
+    gc.set_threshold(123)
+    try:
+        with pytest.raises(chartstream.UserError):
+            chartstream.score([], models=models)
+        assert gc.get_threshold()[0] == 123
+    finally:
+        gc.set_threshold(*before)
+
+
+def test_risk_is_fitted_on_one_blas_thread_since_more_round_differently(tmp_path, monkeypatch):
+    minimize, threads = logistic.minimize, set()
+
+    def watched(*arguments, **options):
+        threads.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return minimize(*arguments, **options)
+
+    monkeypatch.setattr(logistic, "minimize", watched)
+    with threadpool_limits(2, "blas"):
+        chartstream.train("risk", chartstream.simulate(1_500), tmp_path, target="diabetes", trees=5)
+    assert threads == {1}
 
 
 def test_an_earlier_day_leaves_later_claims_out(frames, models):
