@@ -1,15 +1,17 @@
-"""The service's commands and the console's requests by the clock, on a small and a large population."""
+"""The service's commands and the console's requests, on a small and a large population.
+
+A command's CPU time is its own, without what it asks of the worker, the broker or Redis.
+"""
 
 import os
 import subprocess
 import sys
-import time
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.claims_stream.services import Servers, servers
-from benchmarks.measure import Row
+from benchmarks.measure import CLOCK, Row, timed
 from core.contracts import topics
 from deploy.local.processes import Node, free_port, wait_until
 from streams.clients.kafka import Cluster
@@ -32,6 +34,8 @@ def run() -> list[Row]:
         subprocess.run([PROGRAM, "simulate", "--patients", "4000", "--out", "training"], **quiet)
         for target in ("hypertension", "diabetes"):
             subprocess.run([PROGRAM, "train", "risk", "training", "--target", target], **quiet)
+        # Compiles the kernels that only the stream uses.
+        subprocess.run([PROGRAM, "run", "training"], **quiet)
         small, large = (measure(running, patients) for patients in (SMALL, LARGE))
         os.chdir(Path(__file__).parents[1])
     return [
@@ -57,13 +61,12 @@ def measure(running: Servers, patients: int) -> dict[tuple[str, str], float]:
     [older] = set(folder.versions()) - {folder.latest("risk")}
 
     def clock(work: str, action: Callable[[], object]) -> None:
-        start = time.monotonic()
-        action()
-        costs[work, "seconds"] = time.monotonic() - start
+        costs[work, CLOCK] = timed(action)[CLOCK]
 
     def command(line: str) -> None:
         words = line.format(n=patients, older=older).split()
-        clock(f"`{line}`", lambda: subprocess.run(program + words, check=True, capture_output=True))
+        spent = timed(lambda: subprocess.run(program + words, check=True, capture_output=True))
+        costs.update({(f"`{line}`", unit): cost for unit, cost in spent.items()})
 
     def drain() -> None:
         wait_until(lambda: store.has_reached(topics.CLAIMS, cluster.ends(topics.CLAIMS)), "the worker")
@@ -81,6 +84,7 @@ def measure(running: Servers, patients: int) -> dict[tuple[str, str], float]:
     command("--help")
     command("simulate --patients {n} --years 2 --seed 5 --out in{n}")
     command("run in{n} --out out{n}")
+    command("train risk in{n} --target diabetes --models models{n}")
     command("topics create")
     with Sender(cluster.settings) as sender:
         # The first record is a dead letter, so that its replay reads the whole log.

@@ -1,16 +1,15 @@
-"""`send --dry-run` on every core beside one, by the clock. It needs an idle machine."""
+"""`send --dry-run` on every core beside one. The clock needs an idle machine."""
 
 import hashlib
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 from benchmarks import format_inputs as inputs
-from benchmarks.measure import Row, Unavailable, side_by_side
+from benchmarks.measure import CLOCK, CPU, Row, Unavailable, side_by_side, timed
 
 # The writer, the number of files and the records in each.
 INPUTS = {
@@ -20,13 +19,13 @@ INPUTS = {
 }
 
 
-def _seconds(folder: Path, cores: set[int], digests: set[str]) -> float:
+def _seconds(folder: Path, cores: set[int], digests: set[str]) -> dict[str, float]:
     command = [Path(sys.executable).with_name("chartstream"), "send", "--dry-run", "--id-key", "key", folder]
     with tempfile.TemporaryFile() as output:
-        start = time.monotonic()
         pin = partial(os.sched_setaffinity, 0, cores)
-        subprocess.run(command, stdout=output, stderr=output, preexec_fn=pin, check=True)
-        seconds = time.monotonic() - start
+        seconds = timed(
+            lambda: subprocess.run(command, stdout=output, stderr=output, preexec_fn=pin, check=True)
+        )
         output.seek(0)
         digests.add(hashlib.file_digest(output, "sha256").hexdigest())
     return seconds
@@ -45,5 +44,7 @@ def run() -> list[Row]:
             costs = side_by_side({key: partial(_seconds, Path(name), on[key], digests) for key in on}, 3)
         if len(digests) != 1:
             raise AssertionError("the events or totals differ")
-        rows.append(Row(f"{work}, {len(cores)} cores", "one core", "seconds", costs["all"], costs["one"]))
+        for unit in (CPU, CLOCK):
+            ours, theirs = ([each[unit] for each in costs[key]] for key in on)
+            rows.append(Row(f"{work}, {len(cores)} cores", "one core", unit, ours, theirs))
     return rows

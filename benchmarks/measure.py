@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -9,10 +10,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
+CPU, CLOCK = "CPU seconds", "seconds by the clock"
+Cost = TypeVar("Cost")
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,17 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
+def timed(work: Callable[[], object]) -> dict[str, float]:
+    """By unit. CPU time is this process's, and that of each child that ends meanwhile."""
+
+    def cpu() -> float:
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    used, start = cpu(), time.monotonic()
+    work()
+    return {CPU: cpu() - used, CLOCK: time.monotonic() - start}
+
+
 class Usage(NamedTuple):
     cpu_seconds: float
     clock_seconds: float
@@ -69,15 +83,15 @@ def chartstream(*arguments: object) -> Usage:
 def tenfold_rows(work: str, beside: str, large: Usage, small: Usage) -> list[Row]:
     """Ten times the input may take 11 times the CPU time."""
     return [
-        Row(work, beside, "CPU seconds", [large.cpu_seconds], [small.cpu_seconds], 1 / 11),
-        Row(work, beside, "seconds by the clock", [large.clock_seconds], [small.clock_seconds]),
+        Row(work, beside, CPU, [large.cpu_seconds], [small.cpu_seconds], 1 / 11),
+        Row(work, beside, CLOCK, [large.clock_seconds], [small.clock_seconds]),
         Row(work, beside, "peak MB", [large.peak_mb], [small.peak_mb]),
     ]
 
 
-def side_by_side(contenders: Mapping[str, Callable[[], float]], repeats: int = 5) -> dict[str, list[float]]:
+def side_by_side(contenders: Mapping[str, Callable[[], Cost]], repeats: int = 5) -> dict[str, list[Cost]]:
     """Each contender does the work once and returns its cost. They take turns, so drift hits all alike."""
-    costs: dict[str, list[float]] = {name: [] for name in contenders}
+    costs: dict[str, list[Cost]] = {name: [] for name in contenders}
     for _ in range(repeats):
         for name, contender in contenders.items():
             costs[name].append(contender())
