@@ -26,7 +26,7 @@ def claims(tmp_path_factory):
     return folder
 
 
-def test_evaluating_leaves_scikit_learn_unloaded_and_loadable(claims, models, tmp_path):
+def test_training_leaves_scikit_learn_unloaded_and_loadable(claims, tmp_path):
     program = """
 import sys
 from streams.cli.main import cli
@@ -35,10 +35,9 @@ cli(standalone_mode=False)
 assert not {"sklearn", "pandas"} & sys.modules.keys()
 import sklearn
 """
-    report = tmp_path / "report.html"
-    arguments = ["evaluate", "risk", claims, "--models", models, "--report", report]
+    arguments = ["train", "risk", claims, "--target", "hypertension", "--trees", "5", "--models", tmp_path]
     subprocess.run([sys.executable, "-c", program, *arguments], check=True)
-    assert "ROC curve" in report.read_text()
+    assert ModelFolder(tmp_path).latest("risk")
 
 
 def test_train_and_evaluate_with_the_users_own_target_and_groups(claims, tmp_path):
