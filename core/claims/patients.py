@@ -59,15 +59,20 @@ class Patients:
             is_open[list(notes)] = np.frombuffer(flags, np.bool_).reshape(-1, len(targets))
         return is_open
 
-    def revise(self, changes: bytes, slots: NDArray[np.int64], states: States) -> Revisions | None:
+    def revise(self, changes: Sequence[bytes], slots: NDArray[np.int64], states: States) -> Revisions | None:
         """Reads the archives that turn out to be needed. None if the batch must be cut for memory."""
-        lookback_days, tag = self._models.lookback_days, self._models.memo_tag
-        while revised := revise(self._values, changes, slots, lookback_days, tag, MAX_REVISION_BYTES):
-            if not (wanted := list(set(slots[revised.events[upsert.RESULT] == NEEDS_ARCHIVE].tolist()))):
-                break
-            archives = states.get_many([archive_key(self.keys[slot]) for slot in wanted])
-            for slot, archive in zip(wanted, archives, strict=True):
-                self._archives[slot], self._values[slot] = archive, unfold(self._values[slot], archive)
+        rules = self._models.lookback_days, self._models.memo_tag, MAX_REVISION_BYTES
+        revised = revise(self._values, b"".join(changes), slots, *rules)
+        if not (revised and len(wanted := np.unique(slots[revised.events[upsert.RESULT] == NEEDS_ARCHIVE]))):
+            return revised
+        archives = states.get_many([archive_key(self.keys[slot]) for slot in wanted])
+        self._archives = dict(zip(wanted.tolist(), archives, strict=True))
+        whole = [unfold(self._values[slot], archive) for slot, archive in self._archives.items()]
+        positions = np.isin(slots, wanted).nonzero()[0]
+        own = b"".join(map(changes.__getitem__, positions))
+        if not (again := revise(whole, own, wanted.searchsorted(slots[positions]), *rules)):
+            return None
+        revised.replace(positions, wanted, again)
         return revised
 
     @property

@@ -201,7 +201,7 @@ class ClaimsStep(Step[Change]):
         if patients.any_is_gone:
             return None
         refused = _refusals(faults) if any(faults) else {}
-        revised = patients.revise(b"".join(encoded), slots, states)
+        revised = patients.revise(encoded, slots, states)
         if revised is None:
             halves = batch.part(0, len(slots) // 2), batch.part(len(slots) // 2, len(slots))
             outcome, second = (cast(Outcome, self._update(half, states)) for half in halves)

@@ -2,8 +2,8 @@
 
     head | findings | a section of forward states for each target | masks
 
-- The head has the settled week, the first week with a claim, the observed weeks from that one to the
-  settled one, and a checksum of the sex and coverage that the states were reached with.
+- The head has the settled week, the first week with a claim, the weeks from that one to the last with a
+  mask, those observed up to the settled one, and a checksum of the sex and coverage behind the states.
 - A finding is a day, and twice a target plus one if that day made the diagnosis.
 - An automaton of n states has `step * n + state`. The step is its cost less that of the automaton before, in
   units of their bank's quantum. A diagnosed target's section is empty.
@@ -24,7 +24,7 @@ from core.history.scorers import Memos
 from core.ml.kernel import borrowing_kernel, inline_kernel, kernel
 from core.ml.ragged import starts_of
 
-SETTLED, FIRST, OBSERVED, CHECKSUM, FINDINGS, FINDINGS_END, MASKS, MASKS_END, STATES = range(9)
+SETTLED, FIRST, SPAN, OBSERVED, CHECKSUM, FINDINGS, FINDINGS_END, MASKS, MASKS_END, STATES = range(10)
 """The columns of an index. From FINDINGS on they are offsets, and target t's is at `STATES + t`."""
 _MAX_VARINT_BYTES: Final = 9
 

@@ -116,6 +116,11 @@ def _head_and_masks(
     numbers, number_starts, written = np.empty(2 * len(masks), np.int64), np.zeros(len(starts), np.int64), 0
     for row, patient in enumerate(patients):
         previous, old_end[row] = fields[row, memo_format.FIRST], fields[row, memo_format.MASKS]
+        if previous + fields[row, memo_format.SPAN] < claims_from[row]:
+            previous, old_end[row] = (
+                previous + fields[row, memo_format.SPAN],
+                fields[row, memo_format.MASKS_END],
+            )
         while old_end[row] < fields[row, memo_format.MASKS_END]:
             gap, number_at = read_varint(data, old_end[row])
             if previous + gap >= claims_from[row]:
@@ -136,7 +141,7 @@ def _head_and_masks(
         begin, end = histories.span_starts[patient], histories.span_starts[patient + 1]
         first_days, last_days = histories.span_first_day[begin:end], histories.span_last_day[begin:end]
         head[row, memo_format.SETTLED], head[row, memo_format.FIRST] = zigzag(before[row]), zigzag(first[row])
-        head[row, memo_format.OBSERVED] = observed
+        head[row, memo_format.SPAN], head[row, memo_format.OBSERVED] = previous - first[row], observed
         head[row, memo_format.CHECKSUM] = checksum(
             histories.sex[patient], first_days, last_days, first[row], before[row]
         )

@@ -232,17 +232,17 @@ def _read_claim(buffer: Buffer, record: int, to: Histories, claim: np.uint64) ->
         to.admission_day[claim], to.discharge_day[claim] = int32_at(buffer, at), load(buffer, at) >> 32
         at += shapes.STAY_BYTES
     if flags & shapes.HAS_SERVICES:
-        service = _read_services(buffer, at, to.services, service)
+        service = _read_services(
+            buffer, at, tail + shapes.tail_size(buffer, record, shape), to.services, service
+        )
     to.service_day[claim], to.setting[claim] = day, shape >> shapes.SETTING & 7
     to.paid[claim] = np.nan if cents == UNKNOWN_CENTS else cents / 100
     to.code_starts[claim + np.uint64(1)], to.service_starts[claim + np.uint64(1)] = code, service
 
 
 @inline_kernel
-def _read_services(buffer: Buffer, at: int, services: NDArray[np.int64], count: int) -> int:
-    size, at = low_bytes(load(buffer, at), shapes.SERVICES_SIZE_BYTES), at + shapes.SERVICES_SIZE_BYTES
-    stop = at + size
-    while at < stop:
+def _read_services(buffer: Buffer, at: int, stop: int, services: NDArray[np.int64], count: int) -> int:
+    while at < stop and low_bytes(load(buffer, at), 4):
         word = load(buffer, at)
         if word & 1:
             services[count], at = word >> 1, at + 8

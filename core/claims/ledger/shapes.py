@@ -5,10 +5,11 @@
 The key is a hash of the claim's id. The shape gives the day, the small fields, and the sizes of the rest. A
 rank is twice the version, plus one for a void. Only some records have a tail:
 
-    flags and number of names (1) | names (6 each) | days of a stay (8) | size (3) and services | details
+    flags and number of names (1) | names (6 each) | days of a stay (8) | services | details
 
-Names are the keys of its aliases, of what it replaces, and of its natural key. Kernels never read the
-details. Records are in order of day and key, so the oldest can be cut off into an archive.
+Names are the keys of its aliases, of what it replaces, and of its natural key. Four zero bytes part services
+from details, which kernels never read. Records are in order of day and key, so the oldest can be cut off into
+an archive.
 """
 
 from typing import Final
@@ -39,7 +40,7 @@ CODE_COUNT, SETTING, SYSTEM, SEX, ACTION, ROLE, PLAIN, KIND = 22, 30, 33, 36, 38
 HAS_BIRTH, CENTS_BYTES, CODE_BYTES, TAIL_SIZE_BYTES, RANK_BYTES, SHORT_RANK = 46, 47, 50, 52, 54, 57
 
 NAME_COUNT_MASK, HAS_STAY, HAS_SERVICES = 63, 64, 128
-STAY_BYTES, SERVICES_SIZE_BYTES = 8, 3
+STAY_BYTES: Final = 8
 SHORT_SERVICE_BITS: Final = 27
 """Four bytes hold a service of up to five characters, and eight any other word. The lowest bit says which."""
 

@@ -15,6 +15,7 @@ from core.history.settlement.statements import OWN, Part, Services
 
 SHORT_SERVICE_UNIT = BASE ** (CHARACTERS - 5)
 _STAY = struct.Struct("<2i")
+_END_OF_SERVICES = bytes(4)
 
 
 class _StoredPart(msgspec.Struct, array_like=True, gc=False):
@@ -74,6 +75,7 @@ def pack_tail(
         flags |= shapes.HAS_SERVICES
         pieces.append(_service_bytes(services))
     if details is not NO_DETAILS and details != NO_DETAILS:
+        pieces += [_END_OF_SERVICES] * bool(services)
         pieces.append(_encode_details(_trimmed(list(astuple(details)), _DEFAULTS)))
     return b"".join([flags.to_bytes(), *pieces]) if pieces else b""
 
@@ -87,23 +89,20 @@ def parse_tail(tail: bytes) -> Tail:
     keys = tuple(int.from_bytes(name, "little", signed=True) for name in names)
     if flags & shapes.HAS_STAY:
         (admission, discharge), at = _STAY.unpack_from(tail, at), at + shapes.STAY_BYTES
-    if flags & shapes.HAS_SERVICES:
-        size, at = tail[at : at + shapes.SERVICES_SIZE_BYTES], at + shapes.SERVICES_SIZE_BYTES
-        stop = at + int.from_bytes(size, "little")
-        while at < stop:
-            width = 8 if tail[at] & 1 else 4
-            word = int.from_bytes(tail[at : at + width], "little", signed=width == 8) >> 1
-            system, characters = divmod(word, 1 << shapes.SHORT_SERVICE_BITS)
-            words.append(word if width == 8 else system << SYSTEM_SHIFT | characters * SHORT_SERVICE_UNIT)
-            at += width
+    while flags & shapes.HAS_SERVICES and at < len(tail):
+        width = 8 if tail[at] & 1 else 4
+        word, at = int.from_bytes(tail[at : at + width], "little", signed=width == 8) >> 1, at + width
+        if not word:
+            break
+        system, characters = divmod(word, 1 << shapes.SHORT_SERVICE_BITS)
+        words.append(word if width == 8 else system << SYSTEM_SHIFT | characters * SHORT_SERVICE_UNIT)
     details = _decode_details(tail[at:]) if at < len(tail) else NO_DETAILS
     return Tail(keys, admission, discharge, tuple(split_services(words)), details)
 
 
 @lru_cache(maxsize=50_000)
 def _service_bytes(services: Services) -> bytes:
-    packed = b"".join(_word_bytes(word) for words in services for word in words)
-    return len(packed).to_bytes(shapes.SERVICES_SIZE_BYTES, "little") + packed
+    return b"".join(_word_bytes(word) for words in services for word in words)
 
 
 @lru_cache(maxsize=200_000)

@@ -52,6 +52,14 @@ class Revisions:
             self.buffer = _enlarged(self.buffer[:at], 2 * self.free + _MARGIN)
         return at
 
+    def replace(self, positions: NDArray[np.int64], slots: NDArray[np.int64], other: "Revisions") -> None:
+        """Take these events and their patients from `other`, which has just those."""
+        at = self.reserve(other.free)
+        self.buffer[at : at + other.free] = other.buffer[: other.free]
+        other.events[[BEFORE, AFTER]] += at
+        other.patients[[START, STOP]] += at
+        self.events[:, positions], self.patients[:, slots] = other.events, other.patients
+
     def ledger(self, start: int) -> Ledger:
         return Ledger.parse(self.buffer[start : sections(self.buffer, start)[-1]].tobytes())
 
