@@ -131,7 +131,17 @@ _OF_SERVICES = {
     EMERGENCY_SHARE,
 ) = range(len(_OF_SERVICES))
 """These count from `first_of_services`, and hold log(1 + x) up to ANY_PRESCRIPTION. Format 1 has none."""
-SERVICE_COUNTS: Final = len(_OF_SERVICES)
+
+BY_GAP: Final = len(_OF_SERVICES)
+"""Then these, each times log(window / weeks observed), since a claim says more in few weeks."""
+GENERAL_BY_GAP: Final = (AGE, ANY_CLAIM, CLAIMS, CATEGORIES, EMERGENCY, INPATIENT)
+SERVICES_BY_GAP: Final = (ANY_PRESCRIPTION, PRESCRIPTIONS, ANY_REFILL, REFILLS)
+_BY_GAP = {
+    f"{name}_by_gap": f"{words}, in a window that is partly observed"
+    for features, chosen in ((_GENERAL, GENERAL_BY_GAP), (_OF_SERVICES, SERVICES_BY_GAP))
+    for name, words in map(list(features.items()).__getitem__, chosen)
+}
+SERVICE_COUNTS: Final = BY_GAP + len(_BY_GAP)
 """A count for each of the commonest services follows."""
 COUNTED_SERVICES: Final = 48
 
@@ -150,7 +160,9 @@ def published(groups: int) -> list[int]:
 
 
 def for_trees(groups: int, width: int) -> list[int]:
+    first = first_of_services(groups)
     left_out = {*range(AGE_BASIS, CATEGORY_COUNTS), *of_kind(PRESENT, groups)}
+    left_out.update(range(first + BY_GAP, first + SERVICE_COUNTS))
     return [column for column in range(width) if column not in left_out]
 
 
@@ -182,6 +194,6 @@ def descriptions(
             for kind, words in _BY_GROUP.items()
             for group in groups
         ),
-        *(() if services is None else _OF_SERVICES.items()),
+        *(() if services is None else (_OF_SERVICES | _BY_GAP).items()),
         *((count_name(text), f"Claims with {text}") for text in (services or [])[:COUNTED_SERVICES]),
     ]

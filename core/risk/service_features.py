@@ -86,6 +86,11 @@ def count_services(
         out[columns.REFILLS_BY_AGE], out[columns.ANY_REFILL_BY_AGE] = refills * age, (refills > 0) * age
         out[columns.CLAIMS_BY_AGE] = features[row, columns.CLAIMS] * age / 2
         out[columns.EMERGENCY_SHARE] = 2 * emergencies / (visits + 1)
+        gap, at = log_count(window) - features[row, columns.OBSERVED_WEEKS], columns.BY_GAP
+        for column in columns.GENERAL_BY_GAP:
+            out[at], at = gap * (age if column == columns.AGE else features[row, column]), at + 1
+        for column in columns.SERVICES_BY_GAP:
+            out[at], at = gap * out[column], at + 1
     return Items(starts, items)
 
 

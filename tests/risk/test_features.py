@@ -101,6 +101,14 @@ def test_services_are_counted_and_a_prescription_is_no_visit(risk_model):
     assert (found["code.drug_metformin"], found["code.procedure_83036"]) == (2, 1)
 
 
+def test_use_of_care_is_weighed_again_only_in_a_partly_observed_window(risk_model):
+    claims = [(9, ["I10"]), (3, [], {"setting": "pharmacy"}), (2, [], {"setting": "pharmacy"})]
+    steady, new = (features_of(risk_model, history(claims, [(days, None)])) for days in (900, 7 * 20 - 1))
+    assert {value for name, value in steady.items() if name.endswith("_by_gap")} == {0}
+    gap = np.log((risk_model.encoder.lookback_weeks + 1) / 21)
+    assert [new["claims_by_gap"], new["refills_by_gap"]] == pytest.approx(gap * np.log([2, 3]))
+
+
 def test_code_systems_mix_within_a_history(risk_model):
     mixed = history(
         [(21, ["4019"], {"system": "icd-9-cm"}), (14, ["I10"], {"system": "icd-10"}), (7, ["I10"])]
