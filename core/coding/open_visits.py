@@ -225,7 +225,7 @@ class OpenVisits:
             visit.head.rename(lambda each: move.into if ids.pseudonym(each) == ended else each)
             # Notes that named the other id may have become evidence.
             change = Change(any(visit.head.notes()), event.backfill or None)
-            self._settle(visit, change, cause, before)
+            self._settle(visit, change, cause._replace(merge=move), before)
 
     def _erase(self, pseudonym: bytes, cause: Cause) -> None:
         ids = self._ids

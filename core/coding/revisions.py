@@ -89,7 +89,7 @@ class Revisions:
         revision = self.of(visit, "", 0)
         self.complete([revision])
         shown: dict[str, Any] = msgspec.to_builtins(revision.message)
-        del shown["id"], shown["revision"]
+        del shown["id"], shown["revision"], shown["merged_from"]
         facts = revision.case.facts[1:] if revision.case else []
         return shown | {
             "items": [{"item": fact.label, "known": not fact.unknown} for fact in facts if fact.label]

@@ -63,7 +63,11 @@ class _Publisher(Reader):
         if self._step.shadow:
             record.texts = _ShadowTexts(record.texts, self._step.shadow_readings)
         id_ = self._id(record.key, cause, cause.is_shared or record.is_void)
-        self._waiting.append(self._revisions.of(record, id_, cause.sequence))
+        revision = self._revisions.of(record, id_, cause.sequence)
+        # The visit may be another patient's, with a part of the merged one set aside.
+        if cause.merge and cause.merge.into == record.patient_id:
+            revision.message.merged_from = cause.merge.old
+        self._waiting.append(revision)
         if len(self._waiting) >= VISITS_AT_ONCE:
             self._revisions.publish(self._waiting, self._outcome)
             self._waiting = []

@@ -86,6 +86,7 @@ class NoteOwner(msgspec.Struct, gc=False):
     patient_id: str | None
     status: Literal["active", "erased"]
     sequence: int
+    merged_from: Annotated[str | None, about("The id that has ended.")] = None
 
 
 AGENT = Agent(

@@ -113,3 +113,6 @@ class Suggestions(msgspec.Struct, gc=False):
     moved_to: Annotated[MovedTo | None, about("For a void visit, the one that its parts have joined.")] = None
     notes: Annotated[list[str], about("The `note_id` of each note that was read.")] = []
     reviews: list[Review] = []
+    merged_from: Annotated[
+        str | None, about("The id whose merge into `patient_id` caused this revision.")
+    ] = None

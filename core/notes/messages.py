@@ -44,11 +44,10 @@ def segment_messages(
     ]
 
 
-def owner_message(about: About, patient_id: str | None) -> Addressed:
+def owner_message(about: About, patient_id: str | None, merged_from: str | None = None) -> Addressed:
     """With no patient, the note is erased."""
-    owner = NoteOwner(
-        about.id, about.note_id, patient_id, "active" if patient_id else "erased", about.sequence
-    )
+    status: Literal["active", "erased"] = "active" if patient_id else "erased"
+    owner = NoteOwner(about.id, about.note_id, patient_id, status, about.sequence, merged_from)
     return NOTE_OWNERS, (about.note_id.encode(), encode(owner))
 
 

@@ -235,7 +235,7 @@ class OpenNotes:
                 state.patient_id, state.published_as = move.into, state.published_as or move.old
                 if state.published and not event.backfill:
                     state.has_owner_message = True
-                    self._send([owner_message(about, move.into)])
+                    self._send([owner_message(about, move.into, move.old)])
                 self._states.put(NOTE + about.note_id.encode(), state.pack())
 
     def _erase(self, pseudonym: bytes, id_: str, sequence: int) -> None:

@@ -156,7 +156,11 @@ class Changes:
         if message.status == "erased":
             self.erased_patients.add(message.patient_id)
         elif message.merged_into:
-            self._put(rows.MERGES, rows.fields(message, "patient_id merged_into"))
+            self._add_merge(message.patient_id, message.merged_into)
+
+    def _add_merge(self, ended: str | None, into: str | None) -> None:
+        if ended and into:
+            self._rows[rows.MERGES][ended] = {"patient_id": ended, "merged_into": into}
 
     def _add_one(self, topic: str, message: Any, timestamp: int) -> None:
         is_erased = getattr(message, "status", None) == "erased"
@@ -170,6 +174,7 @@ class Changes:
                 self.erase_key(("visits", message.txn, message.setting), message.revision)
             case Suggestions():
                 _hold(self._visits, (message.txn, message.setting), message.revision, message, timestamp)
+                self._add_merge(message.merged_from, message.patient_id)
             case NoteSegments() | NoteOwner() if is_erased:
                 self.erase_key(("notes", message.note_id), message.sequence)
             case NoteSegments():
@@ -178,6 +183,7 @@ class Changes:
                 self._put(rows.NOTE_TOPICS, rows.note_topic_row(message))
             case NoteOwner():
                 self._put(rows.NOTE_OWNERS, rows.note_owner_row(message))
+                self._add_merge(message.merged_from, message.patient_id)
             case _:
                 self._add_other(topic, message, timestamp, is_erased)
 

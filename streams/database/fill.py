@@ -137,5 +137,5 @@ def _lacking_visits(connection: Connection, found: list[Suggestions]) -> Iterato
         among(connection, schema.visits.c.txn, {visit.txn for visit in found})
     )
     stored = (msgspec.json.decode(message, type=Suggestions) for message in connection.scalars(own))
-    same = {encode(msgspec.structs.replace(visit, id="", revision=0)) for visit in stored}
+    same = {encode(msgspec.structs.replace(visit, id="", revision=0, merged_from=None)) for visit in stored}
     return (visit for visit in found if encode(msgspec.structs.replace(visit, id="", revision=0)) not in same)

@@ -88,7 +88,9 @@ class Site(LocalService):
     def live(self):
         """What a consumer shows."""
         return {
-            key: {name: value for name, value in output.items() if name not in ("id", "revision")}
+            key: {
+                name: value for name, value in output.items() if name not in ("id", "revision", "merged_from")
+            }
             for key, output in self.latest().items()
             if output["status"] not in ("void", "erased")
         }

@@ -17,7 +17,10 @@ INPUTS = (topics.VISITS, topics.NOTES)
 
 def live(values):
     outputs = sorted(map(orjson.loads, values), key=lambda output: output["revision"])
-    latest = {(each["setting"], each["txn"]): each | {"id": None, "revision": None} for each in outputs}
+    latest = {
+        (each["setting"], each["txn"]): each | {"id": None, "revision": None, "merged_from": None}
+        for each in outputs
+    }
     return {key: output for key, output in latest.items() if output["status"] not in ("void", "erased")}
 
 

@@ -3,9 +3,12 @@ import pytest
 from click.testing import CliRunner
 from scipy.stats import binomtest
 
+from core.contracts import agents
 from streams.cli import history, outcomes
 from streams.database.queries import patients
 from streams.database.queries.visits import VisitRequest, VisitsRequest, visit_detail, visit_page
+from tests.coding.test_joins import Site, merge, part
+from tests.coding.test_joins import note as stay_note
 from tests.database.outputs import (
     alert,
     alerted,
@@ -200,3 +203,18 @@ def test_the_id_that_stays_after_a_cycle_of_merges_is_not_shown_as_merged(store)
     store.write(score("b", None, 2, status="merged", merged_into="a"), score("a", 0.3, 3))
     stays, ended = (store.ask(patients.patient, patients.PatientRequest(id_)) for id_ in "ab")
     assert (stays.merged_into, stays.merged_from, ended.merged_into) == (None, ["b"], "a")
+
+
+@pytest.mark.parametrize("event", [part(), stay_note()], ids=["visit", "note"])
+def test_a_merged_record_number_is_followed_where_no_claims_are_scored(store, event):
+    def publish(site):
+        outputs = [(topic, own) for topic, own in site.published.items() if agents.output_of(topic)]
+        store.write(*((topic, value, 0) for topic, own in outputs for _, value in own))
+
+    site = Site({**event, "txn": None} if event["type"] == "note" else event)
+    publish(site.deliver(merge("ann", "HILL:500"), merge("HILL:500", "cy")))
+    assert store.ask(patients.search, patients.SearchRequest("500")).patients == [patients.Match("HILL:500")]
+    assert store.ask(patients.patient, patients.PatientRequest("ann")).merged_into == "cy"
+    assert store.ask(patients.patient, patients.PatientRequest("cy")).merged_from == ["HILL:500", "ann"]
+    store.write(forget=["cy"])
+    assert not store.sql("SELECT * FROM merged_patients")

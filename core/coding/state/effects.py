@@ -14,7 +14,7 @@ from core.coding.state.stored_visit import StoredVisit, flattened
 from core.coding.visit_record import EPOCH, MILLISECOND, VisitRecord
 from core.contracts import topics
 from core.engine.erasure import ERASED
-from core.engine.patient_ids import is_named
+from core.engine.patient_ids import Move, is_named
 from core.icd.lasting import is_lasting
 
 _CLAIMS = (e.REPLACES, e.ACCOUNT)
@@ -28,6 +28,7 @@ class Cause(NamedTuple):
     timestamp: int = 0
     is_shared: bool = False
     via: Sequence[str] = ()
+    merge: Move | None = None
 
 
 class Change(NamedTuple):
