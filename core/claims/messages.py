@@ -2,9 +2,10 @@
 
 import datetime as dt
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from core.claims.statuses import REASONS, STATUS_NAMES
 from core.contracts.claims import CostForecast, PatientOutput, RiskAlert, RiskScore
 from core.engine.step import Message, encode
 from core.history.days import NO_DAY, date_of
+from core.history.scorers import RiskScores
 
 DIED = "died"
 
@@ -74,23 +76,35 @@ def score_messages(
     states: NDArray[Any],
     risks: NDArray[Any],
     alerting: NDArray[Any],
-    outcome_days: NDArray[Any] | None,
+    scores: RiskScores,
 ) -> list[Message]:
-    """`horizons` has the targets in order. The last four are rows by targets."""
+    """`horizons` has the targets in order. The arrays are rows by targets; `scores` has the outcomes."""
     by_target = []
     for column, (target, horizon) in enumerate(horizons.items()):
         own = states[:, column]
         fields = STATUS_NAMES.take(own), risks[:, column], alerting[:, column], REASONS.take(own)
-        dates = repeat(None) if outcome_days is None else map(_date, outcome_days[:, column].tolist())
-        columns = repeat(target), *(field.tolist() for field in fields), repeat(horizon), dates
+        dates = _outcome_dates(scores, column)
+        columns = repeat(target), *(field.tolist() for field in fields), repeat(horizon), *dates
         by_target.append(rows.fill(RiskScore, target, label, *columns))
     return list(chain.from_iterable(zip(*by_target, strict=True)))
+
+
+def _outcome_dates(scores: RiskScores, target: int) -> tuple[Iterable[Any], Iterable[Any]]:
+    """Each row's latest, and its earlier ones."""
+    latest, events, earlier = scores.outcome_day, scores.earlier_events, defaultdict(list)
+    if events is not None and len(events):
+        for row, _, day in sorted(set(map(tuple, events[events[:, 1] == target].tolist()))):
+            earlier[row].append(_date(day))
+    return (
+        repeat(None) if latest is None else map(_date, latest[:, target].tolist()),
+        map(earlier.get, count()) if earlier else repeat(None),
+    )
 
 
 def withdrawn_scores(
     row: Headings, label: Label, targets: Iterable[str], status: str, merged_into: str | None = None
 ) -> list[Message]:
-    fields = status, None, False, None, None, None, merged_into
+    fields = status, None, False, None, None, None, None, merged_into
     return [row.one(RiskScore, target, label, target, *fields) for target in targets]
 
 

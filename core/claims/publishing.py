@@ -64,7 +64,7 @@ class Publisher:
         parts = map(attrgetter("part"), batch.events)
         heads = Headings.of(batch.sources, patient_ids, batch.sequences, parts, rows.as_of.tolist())
 
-        states, risks, outcome_days = self._score(rows, outcome)
+        states, risks, scored = self._score(rows, outcome)
         incomplete = positions.searchsorted(due.incomplete).tolist() if due.incomplete else []
         if incomplete:
             states[incomplete], risks[incomplete] = INCOMPLETE, np.nan
@@ -85,7 +85,7 @@ class Publisher:
             self._emitter.emit(alerts, heads, rows, outcome)
             self._count(states, slots, batch.sources, patients, revised, outcome)
 
-        scores = messages.score_messages(heads, models.risk_label, models.horizons, *cells, outcome_days)
+        scores = messages.score_messages(heads, models.risk_label, models.horizons, *cells, scored)
         for row in sorted(removed, reverse=True):
             scores[(at := (row + 1) * len(self._targets)) : at] = removed[row]
         if scores:
@@ -130,13 +130,16 @@ class Publisher:
 
     def _score(
         self, rows: ScoringRows, outcome: Outcome
-    ) -> tuple[NDArray[np.uint8], NDArray[np.float64], NDArray[np.int32] | None]:
-        """The states, the risks and the days of outcomes, as rows by targets."""
-        if self._models.risk is None:
-            return np.empty((len(rows.as_of), 0), np.uint8), np.empty((len(rows.as_of), 0)), None
-        scores = self._models.risk.score(*rows)
+    ) -> tuple[NDArray[np.uint8], NDArray[np.float64], RiskScores]:
+        """The states and the risks, as rows by targets, and all that the model gave."""
+        if risk := self._models.risk:
+            scores = risk.score(*rows)
+        else:
+            scores = RiskScores(
+                np.empty((len(rows.as_of), 0), np.uint8), np.empty((len(rows.as_of), 0)), {}, {}
+            )
         _measure(scores, outcome)
-        return states_of(scores), np.where(scores.status == SCORED, scores.risk, np.nan), scores.outcome_day
+        return states_of(scores), np.where(scores.status == SCORED, scores.risk, np.nan), scores
 
     def _switches(
         self,

@@ -313,6 +313,9 @@ class RiskScore(PatientOutput):
     outcome_date: Annotated[
         dt.date | None, about("The day of the diagnosis, or of a recurring event's latest occurrence.")
     ] = None
+    earlier_outcome_dates: Annotated[
+        list[dt.date] | None, about("A recurring event's other occurrences of the last months, in order.")
+    ] = None
     merged_into: MergedInto = None
 
 

@@ -79,6 +79,8 @@ class RiskScores(NamedTuple):
     cause: NDArray[np.uint8] | None = None  # rows by targets: position in SCOPE_CAUSES, where OUT_OF_SCOPE
     outcome_day: NDArray[np.int32] | None = None
     """Rows by targets: the day of diagnosis or, if the target recurs, its latest in view. Else NO_DAY."""
+    earlier_events: NDArray[np.int64] | None = None
+    """A row, a target and a day for each other occurrence in view. One may come twice."""
 
 
 class Forecasts(NamedTuple):

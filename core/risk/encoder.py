@@ -84,18 +84,19 @@ class Encoder:
     def index(self, memos: Memos | None, rows: int) -> MemoIndex:
         return MemoIndex.of(Memos.none(rows) if memos is None else memos, len(self.targets))
 
-    def outcome_days(
+    def outcomes(
         self,
         histories: Histories,
         patients: NDArray[np.int64],
         as_of: NDArray[np.int32],
         memos: MemoIndex | None = None,
-    ) -> NDArray[np.int32]:
-        """Rows by targets, as `RiskScores.outcome_day`."""
+    ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        """`RiskScores.outcome_day` and `earlier_events`."""
         memos = memos or self.index(None, len(patients))
         settled, tables = memos.fields[:, memo_format.SETTLED].copy(), (self.table, self.services, self.rules)
         sizes = len(self.targets), self.lookback_weeks
-        return find_outcomes(histories, patients, as_of, memos, settled, *tables, *sizes)[0]
+        latest, _, earlier = find_outcomes(histories, patients, as_of, memos, settled, *tables, *sizes)
+        return latest, earlier
 
     def encode(
         self, histories: Histories, rows: Rows, memos: MemoIndex | None = None, tables: Tables | None = None

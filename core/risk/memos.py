@@ -52,7 +52,7 @@ def update_memos(
     histories = histories._replace(received_day=np.full_like(histories.received_day, NO_DAY))
     rows = Rows.whole(patients, (before_day - 1).astype(np.int32))
     tables, groups = (encoder.table, encoder.services), len(encoder.groups)
-    outcome_day, findings = find_outcomes(
+    outcome_day, findings, _ = find_outcomes(
         histories, patients, rows.as_of, index, claims_from, *tables, encoder.rules, len(automata), 0
     )
     first, extent = _extent(histories, patients, index.fields, claims_from, before, encoder.whole_history)

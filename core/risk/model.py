@@ -100,7 +100,7 @@ class RiskModel:
         """As `score`, for patients at any moments: claims served or received later do not count."""
         encoder, predictors = self.encoder, dict(enumerate(self.predictors))
         index, rules = encoder.index(memos, len(as_of)), encoder.rules
-        outcome_day = encoder.outcome_days(histories, patients, as_of, index)
+        outcome_day, earlier_events = encoder.outcomes(histories, patients, as_of, index)
         status, cause = statuses(
             histories, patients, as_of, outcome_day, self.scope, rules.recurs, rules.readmission
         )
@@ -123,7 +123,7 @@ class RiskModel:
                 self.expected_histograms, histograms(np.concatenate(watched), self._edges, False), strict=True
             )
         )
-        return RiskScores(status, risk, counts, bins, cause, outcome_day)
+        return RiskScores(status, risk, counts, bins, cause, outcome_day, earlier_events)
 
     def risks_for(self, target: int, histories: Histories, rows: Rows) -> NDArray[np.float64]:
         """One target's risks, for rows that it is known to score."""

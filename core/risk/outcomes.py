@@ -18,6 +18,8 @@ from core.risk.sequence_features import lowest_bit
 from core.risk.targets import DAYS_FOR_TWO_CLAIMS, READMISSION_DAYS, Target
 from core.risk.weekly import week_in_kernel
 
+_WEEKS_OF_A_LONG_STAY = 8
+
 monday_in_kernel = inline_kernel(first_day_of)
 
 
@@ -127,10 +129,11 @@ def find_outcomes(
     rules: Rules,
     targets: int,
     window: int,
-) -> tuple[NDArray[np.int32], Section]:
+) -> tuple[NDArray[np.int32], Section, NDArray[np.int64]]:
     """Rows by targets: the day of diagnosis, or of the latest event in the window; or NO_DAY.
 
-    Weeks before `claims_from` come from the memos. Also gives the findings, as a memo holds them.
+    Weeks before `claims_from` come from the memos. Also gives the findings, as a memo holds them, and the
+    events that are not the latest, as `RiskScores.earlier_events`.
     """
     service_day, received_day, settings = histories.service_day, histories.received_day, histories.setting
     code_starts, codes, service_starts = histories.code_starts, histories.codes, histories.service_starts
@@ -138,11 +141,13 @@ def find_outcomes(
     by_setting, (data, fields) = rules.by_setting, memos
     outcome, last_shown = np.full((len(patients), targets), NO_DAY, np.int32), np.empty(targets, np.int64)
     findings, finding_starts = [0][:0], np.zeros(len(patients) + 1, np.int64)
-    no_stays = np.empty((0, 2), np.int64)
+    earlier, no_stays = [0][:0], np.empty((0, 2), np.int64)
     for row in range(len(patients)):
         patient, stays, undiagnosed = patients[row], no_stays, -1
         unsettled = monday_in_kernel(claims_from[row])
         in_view = monday_in_kernel(week_in_kernel(as_of[row]) - window + 1)
+        # A stay that seems to begin before this may be the rest of one whose first claims are out of view.
+        stays_from = in_view + 7 * min(_WEEKS_OF_A_LONG_STAY, window // 4)
         last_shown[:] = NO_DAY
         at = fields[row, memo_format.FINDINGS]
         while at < fields[row, memo_format.FINDINGS_END]:
@@ -180,10 +185,23 @@ def find_outcomes(
                             day, histories.admission_day[claim], histories.discharge_day[claim]
                         )[0]
                         event = _stay_begun(stays, begun, rules.readmission >> target & 1 != 0)
-                        if event <= outcome[row, target] or _begins_excluded(
-                            histories, patient, event, in_view, as_of[row], table, services, targets + target
+                        if (
+                            event < stays_from
+                            or event == outcome[row, target]
+                            or _begins_excluded(
+                                histories,
+                                patient,
+                                event,
+                                in_view,
+                                as_of[row],
+                                table,
+                                services,
+                                targets + target,
+                            )
                         ):
                             continue
+                    if outcome[row, target] not in (NO_DAY, event):
+                        earlier.extend((row, target, min(int(outcome[row, target]), event)))
                     outcome[row, target] = max(outcome[row, target], event)
                     continue
                 gap = day - last_shown[target]
@@ -197,7 +215,7 @@ def find_outcomes(
                         outcome[row, target] = day
                         undiagnosed &= ~(1 << target)
         finding_starts[row + 1] = len(findings)
-    return outcome, Section(np.array(findings), finding_starts)
+    return outcome, Section(np.array(findings), finding_starts), np.array(earlier).reshape(-1, 3)
 
 
 @kernel

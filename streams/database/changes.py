@@ -142,9 +142,10 @@ class Changes:
             elif latest.sequence == score.sequence:
                 latest.by_target[score.target] = score
             # A diagnosis stays on the current score. An event that recurs gives way to the next.
-            if (date := score.outcome_date) and score.status != "diagnosed":
-                key = patient_id, score.target, date
-                outcomes[key] = {"patient_id": patient_id, "target": score.target, "date": date}
+            if score.outcome_date and score.status != "diagnosed":
+                for date in (score.outcome_date, *(score.earlier_outcome_dates or ())):
+                    key = patient_id, score.target, date
+                    outcomes[key] = {"patient_id": patient_id, "target": score.target, "date": date}
 
     def _add_forecasts(self, timed: Iterable[tuple[CostForecast, int]]) -> None:
         for forecast, timestamp in timed:

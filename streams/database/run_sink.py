@@ -84,7 +84,7 @@ class RunDatabase:
         events = groupby(map(orjson.loads, values), itemgetter("patient_id", "sequence"))
         size = len(list(next(events)[1]))
         self._last[topic].update(zip(keys[::size], zip(*[iter(values)] * size, strict=True), strict=True))
-        # A recurring event's earlier dates are in no later score.
+        # A recurring event's earlier dates drop out of later scores.
         dated = filter(_HAS_OUTCOME_DATE, values)
         self._add(topic, [value for value in dated if b'"status":"diagnosed"' not in value])
 

@@ -37,22 +37,30 @@ class DatedRisk(ToyRisk):
         kept = (memos.data[start:stop].view(np.int32) for start, stop in zip(*memos[1:], strict=True))
         shown = [[*days, *diabetes_days(histories, row)] or [NO_DAY] for row, days in enumerate(kept)]
         scores.status[as_of != NO_DAY, 1] = SCORED
-        return scores._replace(outcome_day=np.array([(min(own), max(own)) for own in shown], np.int32))
+        earlier = [(row, 1, on) for row, own in enumerate(shown) for on in own if on < max(own)]
+        return scores._replace(
+            outcome_day=np.array([(min(own), max(own)) for own in shown], np.int32),
+            earlier_events=np.array(earlier, np.int64),
+        )
 
 
 ON = st.integers(0, 9).map(lambda n: n * 91) | st.integers(0, 900)
 CLAIMS = st.lists(st.tuples(ON, st.sampled_from(IDS), st.sampled_from(["I10", "I10", "E11.9"])), max_size=14)
+DELAYS = st.lists(st.sampled_from([0, 0, 300]), min_size=14, max_size=14)
 MERGES = st.lists(st.tuples(ON, st.sampled_from(IDS), st.sampled_from(IDS)), max_size=3)
 
 
 @settings(max_examples=120, derandomize=True, deadline=None)
-@given(CLAIMS, MERGES)
-@example([(0, "a", "I10"), (1, "a", "I10"), (9, "c", "E11.9")], [(2, "a", "b"), (3, "b", "c")])
-@example([(0, "a", "I10"), (1, "a", "I10"), (9, "a", "E11.9")], [(2, "a", "b"), (3, "b", "a")])
-@example([(0, "a", "I10"), (1, "a", "I10"), (9, "a", "E11.9"), (800, "b", "E11.9")], [(900, "a", "b")])
-def test_every_alert_that_came_true_is_counted(claims, merges):
+@given(CLAIMS, MERGES, DELAYS)
+@example([(0, "a", "I10"), (1, "a", "I10"), (9, "c", "E11.9")], [(2, "a", "b"), (3, "b", "c")], [0] * 3)
+@example([(0, "a", "I10"), (1, "a", "I10"), (9, "a", "E11.9")], [(2, "a", "b"), (3, "b", "a")], [0] * 3)
+@example(
+    [(0, "a", "I10"), (1, "a", "I10"), (9, "a", "E11.9"), (800, "b", "E11.9")], [(900, "a", "b")], [0] * 4
+)
+@example([(0, "a", "I10"), (1, "a", "I10"), (300, "a", "E11.9"), (400, "a", "E11.9")], [], [0, 0, 300, 0])
+def test_every_alert_that_came_true_is_counted(claims, merges, delays):
     service, person = Claims(DatedRisk()), {id_: id_ for id_ in IDS}
-    dated = [(on, claim(number, on, id_, codes=[code])) for number, (on, id_, code) in enumerate(claims)]
+    dated = [(on + delays[n], claim(n, on, id_, codes=[code])) for n, (on, id_, code) in enumerate(claims)]
     dated += [(on, Merge(patient_id=old, into=new)) for on, old, new in merges if old != new]
     for _, event in sorted(dated, key=lambda pair: pair[0]):
         service.send(event)

@@ -42,7 +42,7 @@ def stay(admitted, discharged, *codes, **more):
 def outcome(target, visits):
     """In days ago."""
     encoder = Encoder(GROUPS, [target], [], -1, 52, 13)
-    day = encoder.outcome_days(history(visits), np.zeros(1, np.int64), AS_OF)[0, 0]
+    day = encoder.outcomes(history(visits), np.zeros(1, np.int64), AS_OF)[0][0, 0]
     return None if day == NO_DAY else AS_OF[0] - day
 
 
@@ -80,6 +80,7 @@ def outcome(target, visits):
         (TARGETS["readmission"], [stay(90, 80), stay(70, 68, "Z51.11")], None),
         (TARGETS["readmission"], [stay(90, 80, "Z51.11"), stay(70, 68, "D70.1")], 70),
         (TARGETS["emergency"], [(9, ["O21.0"], {"setting": "emergency"})], 9),
+        (TARGETS["admission"], [(370, [], STAY | {"discharge_date": ago(350)}), (355, [], STAY)], None),
         (EVERY_STAY, [stay(30, 28, "O80")], 30),
         (NO_KNEES, [stay(90, 80), stay(70, 68), (70, [], STAY | {"procedures": ["27447"]})], None),
         (NOT_PREGNANT, [(20, ["E11.9", "O24.419"]), (9, ["E11.9"])], 9),
@@ -87,6 +88,15 @@ def outcome(target, visits):
 )
 def test_the_day_of_the_outcome(target, visits, expected):
     assert outcome(target, visits) == expected
+
+
+def test_earlier_events_are_listed_beside_the_latest():
+    visits = [stay(200, 190), (195, [], STAY), stay(90, 88, "O80"), stay(70, 60), stay(20, 10)]
+    visits += [(days, [], {"setting": "emergency"}) for days in (100, 100, 50, 50)]
+    encoder = Encoder(GROUPS, [TARGETS["admission"], TARGETS["emergency"]], [], -1, 52, 13)
+    latest, earlier = encoder.outcomes(history(visits), np.zeros(1, np.int64), AS_OF)
+    assert (AS_OF - latest).tolist() == [[20, 50]]
+    assert {(target, AS_OF[0] - day) for _, target, day in earlier} == {(0, 200), (0, 70), (1, 100)}
 
 
 def test_a_released_model_keeps_its_own_definitions():

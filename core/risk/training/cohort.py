@@ -74,7 +74,7 @@ def first_diagnosis_days(
     everyone, ever = np.arange(histories.patients), np.full(histories.patients, NEVER, np.int32)
 
     def of(block: slice) -> NDArray[np.int32]:
-        return encoder.outcome_days(histories, everyone[block], ever[block])[:, target]
+        return encoder.outcomes(histories, everyone[block], ever[block])[0][:, target]
 
     days = np.concatenate(parallel_map(of, blocks(len(everyone), _BLOCK_ROWS), workers))
     return np.where(days == NO_DAY, ever, days)

@@ -79,7 +79,7 @@ def replay(
 
     def score(block: slice) -> NDArray[np.float64]:
         moments = patient[block], as_of[block]
-        outcome_day = encoder.outcome_days(histories, *moments)
+        outcome_day, _ = encoder.outcomes(histories, *moments)
         status, _ = statuses(histories, *moments, outcome_day, scope, rules.recurs, rules.readmission)
         scored = block.start + np.flatnonzero(status[:, target] == SCORED)
         encoded = encoder.encode(histories, Rows.whole(patient[scored], as_of[scored]))
