@@ -13,7 +13,6 @@ from core.feeds.records import ReadOptions
 from streams.cli.connection import connection_options
 from streams.cli.options import models_option
 from streams.cli.read_options import read_options
-from streams.worker.memory import collect_seldom
 
 if TYPE_CHECKING:
     from streams.settings import Settings
@@ -44,7 +43,6 @@ def command(models: Path, agents: list[str], settings: "Settings", reading: Read
 
     The options for reading files apply to messages on the raw topic.
     """
-    collect_seldom()
     from streams.console.app import open_console
     from streams.monitoring.logs import configure_logging
     from streams.worker.agent import Backend

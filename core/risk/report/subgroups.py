@@ -180,11 +180,14 @@ def _measure(evidence: Evidence, member: NDArray[np.bool_]) -> _Group:
     )
     if examples.case_patients < _MIN_CASES:
         return group
-    rankings = [Ranking(labels, evidence.risks[name][member]) for name in ("model", "age_and_sex")]
-    own, plain = (np.array([each.auc for each in draws]) for draws in resample(patients, rankings, _DRAWS))
+    names = [name for name in ("model", "age_and_sex") if name in evidence.risks]
+    rankings = [Ranking(labels, evidence.risks[name][member]) for name in names]
+    own, *plain = (np.array([each.auc for each in draws]) for draws in resample(patients, rankings, _DRAWS))
+    if not plain:
+        return group._replace(auc=estimate(own))
     counts = auc(labels, evidence.risks["code_counts"][member])
     return group._replace(
-        auc=estimate(own), code_counts=counts, age_and_sex=plain[0], lead=estimate(own - plain)
+        auc=estimate(own), code_counts=counts, age_and_sex=plain[0][0], lead=estimate(own - plain[0])
     )
 
 

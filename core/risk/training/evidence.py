@@ -15,7 +15,10 @@ from core.risk.training.replay import Replay
 
 @dataclass(frozen=True)
 class Evidence:
-    """`risks` has `model`, `age_and_sex` and `code_counts`. `predictor` is the saved one."""
+    """`risks` has `model` and, if it has baselines, `age_and_sex` and `code_counts`.
+
+    `predictor` is the saved one.
+    """
 
     target: Target
     cohort_steps: list[tuple[str, int, int]]
