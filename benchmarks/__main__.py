@@ -3,6 +3,7 @@
 import multiprocessing
 import statistics
 import sys
+import traceback
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -38,6 +39,11 @@ def main(names: list[str]) -> int:
                 rows = process.submit(run_named, name).result()
         except Unavailable as lack:
             print(f"Not run: {lack}")
+            status = 1
+            continue
+        except Exception:
+            # The others take an hour, and their results still hold.
+            traceback.print_exc()
             status = 1
             continue
         print("| Work | Beside | Cost in | Ours | Theirs | Theirs / ours | Goal | |\n" + "|---" * 8 + "|")

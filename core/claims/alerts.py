@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from core.claims.published_state import KeptReview, Notes
 from core.claims.reviews import holds_back
 from core.claims.statuses import NOT_COVERED, STATES
-from core.contracts.claims import Review
+from core.contracts.scores import Review
 from core.history.days import NO_DAY
 from core.history.scorers import SCOPE_CAUSES, SCORED
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from core.claims.alerts import Flip
 from core.claims.models import ClaimsModels, Label
 from core.claims.statuses import REASONS, STATUS_NAMES
-from core.contracts.claims import CostForecast, PatientOutput, RiskAlert, RiskScore
+from core.contracts.scores import CostForecast, PatientOutput, RiskAlert, RiskScore
 from core.engine.step import Message, encode
 from core.history.days import NO_DAY, date_of
 from core.history.scorers import RiskScores

@@ -69,7 +69,7 @@ class Patients:
         self._archives = dict(zip(wanted.tolist(), archives, strict=True))
         whole = [unfold(self._values[slot], archive) for slot, archive in self._archives.items()]
         positions = np.isin(slots, wanted).nonzero()[0]
-        own = b"".join(changes[position] for position in positions)
+        own = b"".join(changes[position] for position in positions.tolist())
         if not (again := revise(whole, own, wanted.searchsorted(slots[positions]), *rules)):
             return None
         revised.replace(positions, wanted, again)

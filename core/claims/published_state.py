@@ -14,7 +14,7 @@ import orjson
 
 from core.claims.ledger.changes import Change
 from core.claims.ledger.layout import FORMAT, ledger_size, rewrapped, statuses_of
-from core.contracts.claims import Review, ReviewAction
+from core.contracts.scores import Review, ReviewAction
 
 NO_MODEL: Final = bytes(6)
 _STAMP = struct.Struct("<cB6s6s")

@@ -28,8 +28,9 @@ from core.claims.patients import Patients
 from core.claims.published_state import NO_MODEL, PublishedState, model_tag
 from core.claims.publishing import Publisher, PublishMask
 from core.claims.rescore import rescores_of
-from core.contracts.claims import AlertReview, Claim, Coverage, Member, Moved, RiskAlert
+from core.contracts.claims import AlertReview, Claim, Coverage, Member, Moved
 from core.contracts.merges import Merge
+from core.contracts.scores import RiskAlert
 from core.engine.erasure import ERASED, Pseudonyms
 from core.engine.model_files import ModelFiles
 from core.engine.poison import run_isolating

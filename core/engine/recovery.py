@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from core.contracts.claims import RiskAlert
+from core.contracts.scores import RiskAlert
 from core.engine.checkpoint import Checkpoint
 from core.engine.erasure import BLOCKED, ERASED, PATIENT, Owners, Pseudonyms
 from core.engine.states import States

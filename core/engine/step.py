@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from core.contracts.claims import RiskAlert
+    from core.contracts.scores import RiskAlert
     from core.engine.model_files import ModelFiles
 
 EventT = TypeVar("EventT")

@@ -7,7 +7,6 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from core.history.days import NO_DAY
 from core.ml.ragged import starts_of
 
 SEXES: Final = (None, "F", "M")
@@ -54,13 +53,6 @@ class Histories(NamedTuple):
     def attributes(self, patient: int) -> dict[str, Any]:
         text = self.attribute_bytes[self.attribute_starts[patient] : self.attribute_starts[patient + 1]]
         return orjson.loads(text.data) if len(text) else {}
-
-    def last_service_days(self) -> NDArray[np.int32]:
-        """NO_DAY for a patient without claims."""
-        days = np.full(self.patients, NO_DAY, np.int32)
-        has_claims = np.diff(self.claim_starts) > 0
-        days[has_claims] = self.service_day[self.claim_starts[1:][has_claims] - 1]
-        return days
 
     def take(self, patients: NDArray[np.integer[Any]]) -> "Histories":
         """A copy with the patients at these positions, which may repeat."""

@@ -81,11 +81,6 @@ def distinct_services(
     return tuple(words for words in dict.fromkeys(packed) if words)
 
 
-def pack_services(procedures: Iterable[str], drugs: Iterable[str], specialty: str | None) -> list[int]:
-    """A claim's part of `Histories.services`."""
-    return [word for words in distinct_services(tuple(procedures), tuple(drugs), specialty) for word in words]
-
-
 def service_range(system: ServiceSystem, prefix: str) -> tuple[int, int]:
     """The services that start with `prefix` are those with `low <= word < high`.
 

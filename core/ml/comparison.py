@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from core.contracts.agents import JOBS
-from core.contracts.claims import CLEAR_RATIO
+from core.contracts.scores import CLEAR_RATIO
 
 Output = Mapping[str, Any]
 Pairs = Sequence[tuple[Output, Output]]

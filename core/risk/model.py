@@ -6,8 +6,8 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
-from core.contracts.claims import CLEAR_RATIO
 from core.contracts.errors import UserError
+from core.contracts.scores import CLEAR_RATIO
 from core.engine.model_files import ModelFiles
 from core.history.histories import Histories
 from core.history.scorers import SCORED, Memos, RiskScores

@@ -15,7 +15,8 @@ from core.claims.ledger.keys import LEDGER, owner
 from core.claims.ledger.migration import upgraded
 from core.claims.published_state import NO_MODEL, KeptReview, Notes, PublishedState
 from core.contracts import topics
-from core.contracts.claims import CostForecast, Rescore, RiskAlert, RiskScore
+from core.contracts.claims import Rescore
+from core.contracts.scores import CostForecast, RiskAlert, RiskScore
 from core.contracts.suggestions import Suggestions
 from core.engine.erasure import ERASED
 from core.engine.states import States

@@ -13,9 +13,10 @@ from sqlalchemy import Connection
 
 from core.contracts import agents
 from core.contracts.agent import about
-from core.contracts.claims import AlertReview, ReviewAction
+from core.contracts.claims import AlertReview
 from core.contracts.decoding import describe_invalid
 from core.contracts.errors import Outage, UserError
+from core.contracts.scores import ReviewAction
 from core.contracts.visits import CodeReview
 from core.icd.codes import looks_like_icd10, normalise
 from streams.console.access import Viewer

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from core.contracts import agents
-from core.contracts.claims import CostForecast, RiskAlert, RiskScore
 from core.contracts.notes import NoteOwner, NoteSegments
+from core.contracts.scores import CostForecast, RiskAlert, RiskScore
 from core.contracts.suggestions import Suggestions
 from core.engine.step import MILLISECONDS_A_DAY
 from streams.database import rows

@@ -9,8 +9,8 @@ import msgspec
 from sqlalchemy import Connection, select, update
 
 from core.contracts import topics
-from core.contracts.claims import CostForecast, RiskAlert, RiskScore
 from core.contracts.errors import UserError
+from core.contracts.scores import CostForecast, RiskAlert, RiskScore
 from core.contracts.suggestions import Suggestions
 from core.engine.states import States
 from core.engine.step import Step, encode

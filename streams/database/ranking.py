@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 from sqlalchemy import Connection, delete, func, select, update
 
-from core.contracts.claims import RiskScore
+from core.contracts.scores import RiskScore
 from streams.database.bulk import Row, Upsert, among
 from streams.database.schema import patient_scores, ranked_scores, targets
 from streams.database.views import current_scores

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from core.contracts.claims import CostForecast, PatientOutput, RiskAlert, RiskScore
 from core.contracts.notes import NoteOwner, NoteSegments
+from core.contracts.scores import CostForecast, PatientOutput, RiskAlert, RiskScore
 from core.contracts.suggestions import Suggestions
 from core.worklist.queue import summarise
 from streams.database import schema

@@ -14,10 +14,20 @@ from core.history.codes import UNREADABLE, pack_code
 from core.history.days import NEVER, NO_DAY, day_of
 from core.history.histories import SETTINGS, Histories, Population
 from core.history.members import SEX_NUMBERS, merge_spans
-from core.history.services import pack_services
+from core.history.services import distinct_services
 from core.ml.ragged import starts_of
 
 Record = TypeVar("Record", Claim, Member)
+
+
+def last_service_days(histories):
+    return np.array(
+        [own.max(initial=NO_DAY) for own in np.split(histories.service_day, histories.claim_starts[1:-1])]
+    )
+
+
+def pack_services(procedures, drugs, specialty):
+    return [word for words in distinct_services(tuple(procedures), tuple(drugs), specialty) for word in words]
 
 
 def from_scratch(events: Iterable[object]) -> tuple[Population, NDArray[np.int32]]:
@@ -45,7 +55,7 @@ def from_scratch(events: Iterable[object]) -> tuple[Population, NDArray[np.int32
         [live_members.get(id_) or Member(patient_id=id_) for id_ in ids],
         [_live_in_order(claims[id_].values()) for id_ in ids],
     )
-    as_of = np.maximum(histories.last_service_days(), np.array([rescored[id_] for id_ in ids], np.int32))
+    as_of = np.maximum(last_service_days(histories), np.array([rescored[id_] for id_ in ids], np.int32))
     return Population(ids, histories), as_of
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from core.claims import patients
 from core.claims.ledger.keys import ARCHIVE
 from core.claims.messages import day_text
-from core.contracts.claims import CostForecast, RiskAlert, RiskScore
 from core.contracts.control import Erase
+from core.contracts.scores import CostForecast, RiskAlert, RiskScore
 from core.history.days import NEVER
 from core.history.scorers import SCORED, STATUSES, Memos
 from tests.claims.feeds import claim, feeds, rescore, void

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from core.claims.rescore import closing_date, report, rescore_all
 from core.claims.rosters import GRACE_DAYS
-from core.contracts.claims import Member, RiskAlert
+from core.contracts.claims import Member
 from core.contracts.control import Erase
+from core.contracts.scores import RiskAlert
 from core.engine.rescoring import lister, page_event
 from core.engine.states import States
 from core.engine.step import MILLISECONDS_A_DAY

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.history.services import kind_of, pack_service, pack_services, service_range, unpack_services
+from core.history.services import kind_of, pack_service, service_range, unpack_services
+from tests.claims.from_scratch import pack_services
 
 
 @pytest.mark.parametrize(

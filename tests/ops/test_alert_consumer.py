@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.contracts.claims import RiskAlert
+from core.contracts.scores import RiskAlert
 from docs.examples import alert_consumer
 from docs.examples.alert_consumer import handle, open_memory
 

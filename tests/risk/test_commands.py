@@ -13,6 +13,7 @@ from core.risk.training.starter import quick_model
 from core.simulation.population import Simulation, SimulationOptions
 from streams.cli.main import cli
 from streams.clients.model_store import ModelFolder
+from tests.claims.from_scratch import last_service_days
 
 
 def chartstream(*arguments):
@@ -150,7 +151,7 @@ def test_a_threshold_is_set_with_no_data(models, risk_model, simulated):
     for wrong in (["--threshold", "0.3"], ["--threshold", "diabetes=30"], ["--alert-budget", 1], []):
         assert chartstream(*options, *wrong).exit_code == 2
     assert chartstream(*options, "--threshold", "diabetes=30%").exit_code == 0
-    new, as_of = RiskModel(ModelFolder(models).load_latest("risk")), simulated.last_service_days()
+    new, as_of = RiskModel(ModelFolder(models).load_latest("risk")), last_service_days(simulated)
     assert (new.version != risk_model.version, new.thresholds) == (True, [0.3, risk_model.thresholds[1]])
     assert new.score(simulated, as_of).risk.tobytes() == risk_model.score(simulated, as_of).risk.tobytes()
 

@@ -8,8 +8,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from core.claims.alerts import AlertRule
 from core.claims.published_state import Notes
-from core.contracts.claims import CLEAR_RATIO
 from core.contracts.errors import UserError
+from core.contracts.scores import CLEAR_RATIO
 from core.history.codes import pack_code
 from core.history.days import NEVER, NO_DAY
 from core.history.observation import observe

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.contracts.claims import CLEAR_RATIO
+from core.contracts.scores import CLEAR_RATIO
 from core.history.histories import gather
 from core.history.observation import Observed
 from core.history.scorers import SCORED

@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, Row, Select, select
 
 from core.contracts.agent import about
-from core.contracts.claims import Review
+from core.contracts.scores import Review
 from streams.database import schema
 from streams.database.bulk import among
 from streams.database.queries import notes, visits
