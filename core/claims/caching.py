@@ -55,7 +55,8 @@ class Caches:
         if len(stale):
             memos = Memos(revised.buffer, *places).take(stale)
             if risk:
-                before = np.maximum(due[stale], first_day_of(week_of(NO_DAY)))
+                # NO_DAY, for a patient whose last claim is gone, is no Monday.
+                before = first_day_of(week_of(due[stale]))
                 memos = risk.advance(memos, histories, stale, since[stale], before)
             copies = self._write(starts[stale], histories.sex[stale], due[stale], memos)
             places[0][stale], places[1][stale] = copies[2:]

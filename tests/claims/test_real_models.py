@@ -3,6 +3,8 @@ import random
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from core.claims.ledger.keys import ARCHIVE
 from core.claims.step import ClaimsStep
@@ -140,6 +142,39 @@ def test_after_any_disorder_and_a_promotion_the_cache_and_the_scores_are_as_from
             settled = np.array([as_of[row] - day(3_300).weekday() - 91], np.int32)
             data, [start], [stop] = model.advance(Memos.none(1), histories, np.array([row]), settled, settled)
             assert cache == model.describe(data[start:stop].tobytes())
+
+
+@pytest.fixture(scope="module")
+def step(models):
+    return ClaimsStep(models, PSEUDONYMS)
+
+
+DAYS = st.sampled_from([0, 3, 95, 370, 800])
+FEW_EVENTS = st.lists(
+    st.builds(claim, st.integers(0, 2), DAYS, codes=st.sampled_from([[], ["I10"], ["J45.909"]]))
+    | st.builds(void, st.integers(0, 2))
+    | st.builds(rescore, DAYS)
+    | st.builds(
+        Member, patient_id=st.just("p1"), sex=st.sampled_from("FM"), birth_date=st.just(day(-20_000))
+    ),
+    min_size=1,
+    max_size=7,
+)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(FEW_EVENTS, st.sampled_from([1, 7]))
+@example([claim(0), void(0)], 1)
+def test_the_shortest_histories_score_as_from_scratch(step, few, batch_size):
+    few = [each.model_copy(update={"version": number + 1}) for number, each in enumerate(few)]
+    service = Claims(batch_size=batch_size)
+    service.step = step
+    scores = service.send(*few, last := rescore(900)).latest("risk.scores")
+    population, as_of = from_scratch([*few, last])
+    expected = step._models.risk.score(population.histories, as_of)
+    found = [scores["p1", target] for target in step._models.targets]
+    assert [score["status"] for score in found] == [STATUSES[each] for each in expected.status[0]]
+    np.testing.assert_array_equal(np.array([score["risk"] for score in found], float), expected.risk[0])
 
 
 def test_a_short_history_has_a_cache_that_advances_replays_and_is_rebuilt(models):
