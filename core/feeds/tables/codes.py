@@ -14,8 +14,8 @@ from core.feeds.tables.results import FILE, RowResult, remarks
 from core.feeds.tables.services import SERVICE_FIELDS, service_fields
 from core.feeds.tables.words import CODE_LABELS
 
-# A word with a digit in it, so that titles and NULL are passed over.
-_CODE = r"\b[A-Za-z]{0,2}\d[0-9A-Za-z.]+"
+# A word with a digit in it, so that titles and NULL are passed over. QA0 is a category.
+_CODE = r"\b(?:[A-Za-z]{0,2}\d[0-9A-Za-z.]+|(?i:QA)\d\b)"
 _NULL_WORD = "|".join(map(pl.escape_regex, sorted(NULL_SPELLINGS, key=len, reverse=True))) + r"|\W"
 _MAX_BYTES = 20_000
 _LATE_IN_ERA = (False, True, None)

@@ -16,6 +16,7 @@ from core.contracts.errors import UserError
 from core.feeds.cells import ROW, parse_numbers
 from core.feeds.dates import parse_dates
 from core.feeds.records import ReadOptions
+from core.icd.codes import cm_codes_under
 from streams.feeds import delimited
 from streams.feeds.table_files import read_table
 
@@ -213,3 +214,10 @@ def test_any_written_table_is_read_back_at_any_chunk_size(tmp_path_factory, rows
         table = read_table(path, ReadOptions())
     assert table.drop(ROW).rows() == rows
     assert table[ROW].to_list() == list(range(2, len(rows) + 2))
+
+
+def test_every_category_of_icd_10_cm_is_read(read):
+    categories = sorted({code[:3] for code in cm_codes_under("")})
+    rows = "".join(f"p,c{code},2026-10-05,ICD10CM,{code} DM2\n" for code in categories)
+    events = read("patient_id,claim_id,service_date,code_system,codes\n" + rows).events
+    assert sorted(code for event in events for code in event["codes"]) == categories
