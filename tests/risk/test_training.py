@@ -18,10 +18,10 @@ from core.ml.ragged import owners_of
 from core.risk.model import RiskModel
 from core.risk.report.assembly import risk_report
 from core.risk.targets import TARGETS, parse_target
-from core.risk.training.cohort import first_diagnosis_days, open_scope, select_cohort
+from core.risk.training.cohort import ages_of, first_diagnosis_days, open_scope, select_cohort
 from core.risk.training.evaluation import EvaluationOptions, evaluate_risk
 from core.risk.training.metrics import Ranking
-from core.risk.training.one_target import RiskOptions, best_f1
+from core.risk.training.one_target import RiskOptions, at_most, best_f1
 from core.risk.training.replay import Replay
 from core.risk.training.train import train_risk
 from core.simulation.population import Simulation, SimulationOptions
@@ -138,6 +138,14 @@ def test_the_cohort_holds_only_undiagnosed_patients_with_a_known_outcome(risk_mo
     assert ((left >= horizon_end) | (death != NEVER)).all()
     assert (death < horizon_end).any()
     assert (death > examples.as_of).all()
+
+
+def test_a_sample_of_simulated_patients_has_their_ages(risk_model, simulated):
+    encoder, seeded_as_they_were = risk_model.encoder, np.random.default_rng(0)
+    observed = observe(simulated, 0, 0)
+    everyone = select_cohort(observed, encoder, open_scope(encoder), 0, np.random.default_rng(1)).examples
+    sample = at_most(everyone, len(everyone.label) // 5, seeded_as_they_were)
+    assert ages_of(simulated, sample).mean() == pytest.approx(ages_of(simulated, everyone).mean(), abs=3)
 
 
 def test_too_few_cases_are_refused_with_the_number_needed(simulated):

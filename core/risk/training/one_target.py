@@ -88,8 +88,10 @@ def at_most(examples: Examples, count: int, random: np.random.Generator) -> Exam
     """Whole patients, drawn whatever their outcome."""
     if len(examples.label) <= count:
         return examples
+    # Not a number drawn for each patient: under the simulator's seed, those would be their ages.
+    patients, place = np.unique(examples.patient, return_inverse=True)
     return examples.take(
-        random.random(examples.patient.max() + 1)[examples.patient] < count / len(examples.label)
+        random.permutation(len(patients))[place] < len(patients) * count / len(examples.label)
     )
 
 
