@@ -37,9 +37,6 @@ def command(as_of: dt.datetime | None, scheduled: bool, settings: "Settings") ->
     store = Store(settings)
     with Sender(settings) as sender:
         require_same_inputs(sender.cluster, [topics.CLAIMS])
-        partitions = sender.cluster.partition_count(topics.CLAIMS)
-        if not partitions or None in store.checkpoints(topics.CLAIMS, partitions):
-            raise UserError("Redis does not have every partition's patients: start a claims worker first")
         prepare_rescore(sender, store, scheduled)
         finished = await_rescore(sender, store, begin_rescore(sender, store, day), Progress().tick)
     if not finished:

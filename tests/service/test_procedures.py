@@ -266,9 +266,8 @@ def test_a_promotion_is_refused_while_a_worker_lacks_the_model(service, next_ris
     assert "is live on every partition" in service.command("promote", next_risk_model, "--wait", 100)
 
 
-def test_a_rescore_waits_for_the_backfill_before_it(make_service, claims):
+def test_a_rescore_waits_for_a_worker_that_is_starting_and_for_the_backfill(make_service, claims):
     service = make_service(batch_size=20)
-    service.start()
-    service.eventually(lambda: None not in service.store.checkpoints(topics.CLAIMS, 2))
     service.send(event | {"backfill": True} for event in sorted(claims, key=itemgetter("patient_id")))
+    service.start()
     assert "100 patients" in service.command("rescore", "--as-of", "2025-01-20")
