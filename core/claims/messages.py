@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, count, repeat
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from core.claims.alerts import Flip
 from core.claims.models import ClaimsModels, Label
+from core.claims.retractions import Occurrence
 from core.claims.statuses import REASONS, STATUS_NAMES
 from core.contracts.scores import CostForecast, PatientOutput, RiskAlert, RiskScore
 from core.engine.step import Message, encode
@@ -77,34 +78,36 @@ def score_messages(
     risks: NDArray[Any],
     alerting: NDArray[Any],
     scores: RiskScores,
+    retracted: Collection[Occurrence],
 ) -> list[Message]:
     """`horizons` has the targets in order. The arrays are rows by targets; `scores` has the outcomes."""
+    earlier = () if scores.earlier_events is None else set(map(tuple, scores.earlier_events.tolist()))
     by_target = []
     for column, (target, horizon) in enumerate(horizons.items()):
         own = states[:, column]
         fields = STATUS_NAMES.take(own), risks[:, column], alerting[:, column], REASONS.take(own)
-        dates = _outcome_dates(scores, column)
+        dates = _latest_dates(scores, column), _listed(earlier, column), _listed(retracted, column)
         columns = repeat(target), *(field.tolist() for field in fields), repeat(horizon), *dates
         by_target.append(rows.fill(RiskScore, target, label, *columns))
     return list(chain.from_iterable(zip(*by_target, strict=True)))
 
 
-def _outcome_dates(scores: RiskScores, target: int) -> tuple[Iterable[Any], Iterable[Any]]:
-    """Each row's latest, and its earlier ones."""
-    latest, events, earlier = scores.outcome_day, scores.earlier_events, defaultdict(list)
-    if events is not None and len(events):
-        for row, _, day in sorted(set(map(tuple, events[events[:, 1] == target].tolist()))):
-            earlier[row].append(_date(day))
-    return (
-        repeat(None) if latest is None else map(_date, latest[:, target].tolist()),
-        map(earlier.get, count()) if earlier else repeat(None),
-    )
+def _latest_dates(scores: RiskScores, target: int) -> Iterable[dt.date | None]:
+    return repeat(None) if scores.outcome_day is None else map(_date, scores.outcome_day[:, target].tolist())
+
+
+def _listed(occurrences: Collection[Occurrence], target: int) -> Iterable[list[dt.date] | None]:
+    """Each row's dates, in order."""
+    dates = defaultdict(list)
+    for row, _, day in sorted(each for each in occurrences if each[1] == target):
+        dates[row].append(date_of(day))
+    return map(dates.get, count()) if dates else repeat(None)
 
 
 def withdrawn_scores(
     row: Headings, label: Label, targets: Iterable[str], status: str, merged_into: str | None = None
 ) -> list[Message]:
-    fields = status, None, False, None, None, None, None, merged_into
+    fields = status, None, False, None, None, None, None, None, merged_into
     return [row.one(RiskScore, target, label, target, *fields) for target in targets]
 
 

@@ -19,6 +19,7 @@ from core.claims.messages import Headings
 from core.claims.models import ClaimsModels
 from core.claims.patients import Patients
 from core.claims.published_state import NO_MODEL, PublishedState
+from core.claims.retractions import retracted
 from core.claims.rosters import GRACE_DAYS, covered_until
 from core.claims.statuses import INCOMPLETE, NOT_COVERED, packed_names, parse_statuses, recount, states_of
 from core.contracts import topics
@@ -58,7 +59,7 @@ class Publisher:
         if len(positions) < len(slots):
             batch, slots = batch.take(positions.tolist()), slots[positions]
         revised = caches.revised
-        before, after = revised.events[upsert.BEFORE, positions], revised.events[upsert.AFTER, positions]
+        before, after = revisions = revised.events[[upsert.BEFORE, upsert.AFTER]].take(positions, axis=1)
         rows = caches.rows(after, slots)
         patient_ids = list(map(attrgetter("patient_id"), batch.events))
         parts = map(attrgetter("part"), batch.events)
@@ -85,7 +86,8 @@ class Publisher:
             self._emitter.emit(alerts, heads, rows, outcome)
             self._count(states, slots, batch.sources, patients, revised, outcome)
 
-        scores = messages.score_messages(heads, models.risk_label, models.horizons, *cells, scored)
+        undone = retracted(models.risk, scored, rows.as_of, revisions, slots, caches) if models.risk else ()
+        scores = messages.score_messages(heads, models.risk_label, models.horizons, *cells, scored, undone)
         for row in sorted(removed, reverse=True):
             scores[(at := (row + 1) * len(self._targets)) : at] = removed[row]
         if scores:

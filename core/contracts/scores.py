@@ -55,6 +55,9 @@ class RiskScore(PatientOutput):
     earlier_outcome_dates: Annotated[
         list[dt.date] | None, about("A recurring event's other occurrences of the last months, in order.")
     ] = None
+    retracted_outcome_dates: Annotated[
+        list[dt.date] | None, about("Occurrences that this score's event, such as a void, has taken back.")
+    ] = None
     merged_into: MergedInto = None
 
 

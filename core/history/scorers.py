@@ -80,7 +80,7 @@ class RiskScores(NamedTuple):
     outcome_day: NDArray[np.int32] | None = None
     """Rows by targets: the day of diagnosis or, if the target recurs, its latest in view. Else NO_DAY."""
     earlier_events: NDArray[np.int64] | None = None
-    """A row, a target and a day for each other occurrence in view. One may come twice."""
+    """A row, a target and a day for each other occurrence in view, with repeats. None if no target recurs."""
 
 
 class Forecasts(NamedTuple):

@@ -123,7 +123,8 @@ class RiskModel:
                 self.expected_histograms, histograms(np.concatenate(watched), self._edges, False), strict=True
             )
         )
-        return RiskScores(status, risk, counts, bins, cause, outcome_day, earlier_events)
+        earlier = earlier_events if rules.recurs else None
+        return RiskScores(status, risk, counts, bins, cause, outcome_day, earlier)
 
     def risks_for(self, target: int, histories: Histories, rows: Rows) -> NDArray[np.float64]:
         """One target's risks, for rows that it is known to score."""

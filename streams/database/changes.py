@@ -1,5 +1,6 @@
 """Collects published messages until they are written. Any order, and any repeat, ends in the same rows."""
 
+import datetime as dt
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -131,7 +132,6 @@ class Changes:
         return messages
 
     def _add_scores(self, timed: Iterable[tuple[RiskScore, int]]) -> None:
-        outcomes = self._rows[rows.OUTCOMES]
         for score, timestamp in timed:
             held, patient_id = self._scores[timestamp // MILLISECONDS_A_DAY], score.patient_id
             latest = held.get(patient_id)
@@ -143,9 +143,14 @@ class Changes:
                 latest.by_target[score.target] = score
             # A diagnosis stays on the current score. An event that recurs gives way to the next.
             if score.outcome_date and score.status != "diagnosed":
-                for date in (score.outcome_date, *(score.earlier_outcome_dates or ())):
-                    key = patient_id, score.target, date
-                    outcomes[key] = {"patient_id": patient_id, "target": score.target, "date": date}
+                self._add_outcomes(score, [score.outcome_date, *(score.earlier_outcome_dates or ())], False)
+            if score.retracted_outcome_dates:
+                self._add_outcomes(score, score.retracted_outcome_dates, True)
+
+    def _add_outcomes(self, score: RiskScore, dates: Iterable[dt.date], is_retracted: bool) -> None:
+        row = {"patient_id": score.patient_id, "target": score.target, "sequence": score.sequence}
+        for date in dates:
+            self._put(rows.OUTCOMES, row | {"date": date, "is_retracted": is_retracted})
 
     def _add_forecasts(self, timed: Iterable[tuple[CostForecast, int]]) -> None:
         for forecast, timestamp in timed:

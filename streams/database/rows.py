@@ -16,7 +16,7 @@ from streams.database import schema
 from streams.database.bulk import Row, Upsert, to_json
 
 SCORES = Upsert(schema.patient_scores, joined="scores", history=schema.patient_score_days)
-OUTCOMES = Upsert(schema.outcomes, None)
+OUTCOMES = Upsert(schema.outcomes)
 FORECASTS = Upsert(schema.forecasts, history=schema.forecast_days)
 DAYS = Upsert(schema.history_days, None)
 ALERTS, ALERT_LOG = Upsert(schema.alerts), Upsert(schema.alert_log)

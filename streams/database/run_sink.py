@@ -23,7 +23,7 @@ from streams.database.queries.status import database_status
 from streams.database.writer import Writer
 
 _ROWS_A_WRITE = 50_000
-_HAS_OUTCOME_DATE = re.compile(b'"outcome_date"').search
+_HAS_OUTCOME_DATE = re.compile(b"outcome_date").search
 
 
 class RunDatabase:

@@ -136,7 +136,14 @@ ranked_scores = Table(
     sqlite_with_rowid=False,
 )
 targets = Table("targets", metadata, *_keys("target"), Column("floor", Double), Column("ranked", Integer))
-outcomes = Table("outcomes", metadata, *_keys("patient_id", "target"), Column("date", Date, primary_key=True))
+outcomes = Table(
+    "outcomes",
+    metadata,
+    *_keys("patient_id", "target"),
+    Column("date", Date, primary_key=True),
+    Column("sequence", BigInteger),
+    Column("is_retracted", Boolean),
+)
 forecasts = Table("forecasts", metadata, *_keys("patient_id"), *_forecast(), **_REWRITTEN)
 forecast_days = Table("forecast_days", metadata, _day(), *_keys("patient_id"), *_forecast())
 alerts = Table(

@@ -196,3 +196,22 @@ def test_a_short_history_has_a_cache_that_advances_replays_and_is_rebuilt(models
     partition.step = ClaimsStep({"risk": ModelFolder(RELEASE / "models").load_latest("risk")}, PSEUDONYMS)
     assert partition.step.inspect("p1", partition.states())["risk"]["cache"] is None
     assert after(rescore(7 * 75))[0] == ["rebuilds"]
+
+
+def test_only_a_stay_that_is_taken_back_is_retracted():
+    service = Claims()
+    risk = quick_model(Simulation(3_000).population.histories, ("admission",), trees=5)
+    service.step = ClaimsStep({"risk": risk}, PSEUDONYMS)
+
+    def stay(number, on, **fields):
+        return claim(number, on, setting="inpatient", **fields)
+
+    def retracted(event):
+        return service.send(event).outputs["risk.scores"][-1].get("retracted_outcome_dates")
+
+    assert not any(map(retracted, [claim(0), stay(1, 100), stay(2, 200), stay(3, 300), stay(4, 300)]))
+    assert retracted(stay(1, 100, version=2, paid=5)) is None
+    assert retracted(void(4, version=2)) is None
+    assert retracted(void(2, version=2)) == [str(day(200))]
+    # The first stay passes out of view here, and still stands.
+    assert retracted(stay(3, 600, version=2)) == [str(day(300))]

@@ -57,9 +57,12 @@ def _with_later_news(
     current = current.where(among(connection, patient_scores.c.patient_id, present))
     latest = {id_: (as_of, unpack_scores(scores)) for id_, as_of, scores in connection.execute(current)}
     theirs = among(connection, outcomes.c.patient_id, present.union(*map(ids.former, present)))
-    events = defaultdict(list)
-    for id_, target, date in connection.execute(select(outcomes).where(theirs)):
-        events[ids.present(id_), target].append(date)
+    events = defaultdict[tuple[str, str], set[dt.date]](set)
+    # Sequences of different ids cannot be compared, and the present id has had the last word.
+    told = connection.execute(select(outcomes).where(theirs))
+    for event in sorted(told, key=lambda event: (event.patient_id in present, event.is_retracted)):
+        dates = events[ids.present(event.patient_id), event.target]
+        (dates.discard if event.is_retracted else dates.add)(event.date)
     for id_, target, model, as_of, risk, horizon_days, expected_ppv in alerts:
         seen_until, scores = latest.get(id_ := ids.present(id_), (None, {}))
         score = scores.get(target, _UNKNOWN)
@@ -78,7 +81,7 @@ def _with_later_news(
 
 
 def _outcome_date(score: PackedScore, next_seen: dt.date | None) -> dt.date | None:
-    """The current score has the last word, since the claim behind an earlier one may have been voided."""
+    """The current score has the last word, since a void that came in a backfill was never published."""
     if score.status == "diagnosed":
         return score.outcome_date
     if score.outcome_date and next_seen and next_seen > score.outcome_date:

@@ -13,7 +13,7 @@ CREATE TABLE merges ( patient_id TEXT NOT NULL, merged_into TEXT, PRIMARY KEY (p
 CREATE TABLE note_topics ( note_id TEXT NOT NULL, topic TEXT NOT NULL, sequence BIGINT, segments TEXT, PRIMARY KEY (note_id, topic) );
 CREATE TABLE notes ( note_id TEXT NOT NULL, patient_id TEXT, owner_sequence BIGINT DEFAULT '-1', sequence BIGINT DEFAULT '-1', published_at TEXT, version BIGINT, date DATE, model TEXT, status TEXT, kind TEXT, setting TEXT, txn TEXT, PRIMARY KEY (note_id) );
 CREATE TABLE other_outputs ( topic TEXT NOT NULL, "key" TEXT NOT NULL, sequence BIGINT, published_at TEXT, patient_id TEXT, message TEXT, PRIMARY KEY (topic, "key") );
-CREATE TABLE outcomes ( patient_id TEXT NOT NULL, target TEXT NOT NULL, date DATE NOT NULL, PRIMARY KEY (patient_id, target, date) );
+CREATE TABLE outcomes ( patient_id TEXT NOT NULL, target TEXT NOT NULL, date DATE NOT NULL, sequence BIGINT, is_retracted BOOLEAN, PRIMARY KEY (patient_id, target, date) );
 CREATE TABLE patient_score_days ( day DATE NOT NULL, patient_id TEXT NOT NULL, sequence BIGINT, published_at TEXT, model TEXT, as_of DATE, simulated BOOLEAN, scores TEXT, PRIMARY KEY (day, patient_id) );
 INSERT INTO "patient_score_days" VALUES('2026-03-02','p',1,'2026-03-02T12:00:00Z','model-1','2026-03-02',0,'{"diabetes":[0.5,364,false,"scored",null,null]}');
 CREATE TABLE patient_scores ( patient_id TEXT NOT NULL, sequence BIGINT, published_at TEXT, model TEXT, as_of DATE, simulated BOOLEAN, scores TEXT, PRIMARY KEY (patient_id) );
