@@ -78,16 +78,16 @@ def _target(target: Mapping[str, Any], effects: Mapping[str, Any] | None) -> Ite
         decided = f"Snoozed until {review['until']}" if review["until"] else "Dismissed"
         yield f"  {decided}, by {review['reviewer'] or 'an unnamed reviewer'} on {review['reviewed_at'][:10]}"
     yield from _over_time(target["over_time"])
+    yield from (f"  - {reason}" for reason in target["reasons"])
     if effects and target["risk"] is not None:
-        yield f"  With no claims in view: {effects['risk_without_claims']:.1%}"
-        for kind, title in (("group", "Groups"), ("week", "Weeks")):
+        for kind in ("group", "service", "week"):
             moved = [
                 each for each in effects[f"{kind}s"][:_MAX_EFFECTS] if abs(each["effect"]) >= _MIN_EFFECT
             ]
             listed = ", ".join(
                 f"{each[kind].replace('_', ' ')} {100 * each['effect']:+.1f}" for each in moved
             )
-            yield f"  {title} that moved it, in points: {listed or 'none'}"
+            yield f"  {kind.title()}s that moved it, in points: {listed or 'none'}"
 
 
 def _over_time(weeks: Sequence[Mapping[str, Any]]) -> Iterator[str]:
