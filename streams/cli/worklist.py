@@ -1,6 +1,7 @@
 """`chartstream worklist`"""
 
 import sys
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,10 @@ from core.contracts.errors import UserError
 from streams.cli.database_option import database_option, reading
 
 _FORMATS = ("csv", "json", "parquet")
+_NO_SCORES = (
+    "Nobody has a risk now, but for any who are snoozed or dismissed. If the roster is late, send it. "
+    "The view `current_scores` has each patient's status."
+)
 
 
 @click.command("worklist")
@@ -47,7 +52,10 @@ def command(
         raise UserError("Parquet is not text: give --out FILE")
     asked = WorklistFilter(target=target, show=alerts or ("highest" if top else "open"))
     with reading(database) as connection:
-        content = FORMATS[form][0](whole_worklist(connection, asked, top))
+        parts = whole_worklist(connection, asked, top)
+        if not (first := list(islice(parts, 1))):
+            click.echo(_NO_SCORES if asked.show == "highest" else f"No alert is {asked.show}.", err=True)
+        content = FORMATS[form][0](chain(first, parts))
         if out is None:
             for part in content:
                 click.echo(part, nl=False)

@@ -109,7 +109,10 @@ def test_an_alert_that_stays_open_without_a_score_keeps_its_place(store):
 def test_an_empty_list_is_still_a_file_and_a_wrong_request_is_named(store, tmp_path):
     store.write(score("p", 0.01))
     assert orjson.loads(printed(store, "--format", "json").stdout) == []
-    printed(store, "--out", tmp_path / "list.parquet")
+    assert printed(store, "--out", tmp_path / "list.parquet").stderr == "No alert is open.\n"
+    assert not printed(store, "--top", 5).stderr
+    store.write(score("p", None, 9, status="out_of_scope"))
+    assert printed(store, "--top", 5).stderr.startswith("Nobody has a risk now")
     assert pl.read_parquet(tmp_path / "list.parquet").schema["risk"] == pl.Float64
     refused = printed(store, "--target", "diabetis", status=1)
     assert (refused.stdout, str(refused.exception)) == ("", "target: the database has diabetes")
