@@ -34,7 +34,10 @@ def check_live_models(folder: ModelFolder, cluster: Cluster, store: Store) -> It
     for job, name in agents.INPUT_OF_JOB.items():
         newest = folder.latest(job) or STARTERS.latest(job)
         if newest and newest not in live | shadow and store.checkpoint(name, 0):
-            yield Finding("warn", "models", f"{newest} is not in use", f"run `chartstream promote {newest}`")
+            remedy = f"run `chartstream promote {newest}`"
+            if folder.latest(job):
+                remedy += f" or, if the live one is newer, write its version in {job}.latest"
+            yield Finding("warn", "models", f"{newest} is not in use", remedy)
 
 
 def _try(folder: ModelFolder, version: str, role: str) -> Finding:
