@@ -36,6 +36,18 @@ def test_a_verdict_says_whether_against_what_on_which_data_how_sure_and_at_what_
     ("change", "level", "start", "end"),
     [
         ({"samples": [Sample(199, "patients", 200)]}, "caution", "Do not turn it on yet", "too little data."),
+        (
+            {"samples": [Sample(14, "cases", 100)], "leads": [Lead("age", "AUC", 0.8, (0.1, -0.1, 0.3))]},
+            "caution",
+            "Do not turn it on yet",
+            "too little data to tell whether it beats age.",
+        ),
+        (
+            {"samples": [Sample(14, "cases", 100)], "leads": [Lead("age", "AUC", 0.4, (-0.3, -0.5, -0.1))]},
+            "bad",
+            "Do not turn it on",
+            "does not beat age.",
+        ),
         ({"exposure": "seen"}, "caution", "Do not turn it on yet", "it learnt from this data."),
         ({"exposure": "unknown"}, "caution", "Do not turn it on yet", "may have learnt from this data."),
         ({"sensitivity": 0.01}, "caution", "Do not turn it on yet", "it catches only 1.0%."),

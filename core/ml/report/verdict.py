@@ -151,7 +151,10 @@ def _judge_one(findings: Findings) -> _Judged:
         return decided(_Decision.NOT_YET, "it has not been measured against a baseline")
     on = f"on {_counted(findings.samples[0])}"
     for lead in findings.leads:
-        gain, low, _ = lead.difference
+        gain, low, high = lead.difference
+        if not low > 0 and not high <= 0 and (few := _too_few(findings)):
+            unsure = f"too little data to tell whether it beats {lead.baseline}"
+            return decided(_Decision.NOT_YET, f"{_counted(few[0])} are {unsure}")
         if not low > 0:
             margin = " with any certainty" if gain > 0 else ""
             return decided(_Decision.NO, f"{on} it does not beat {lead.baseline}{margin}")
@@ -180,7 +183,7 @@ def _obstacles(findings: Findings) -> dict[str, str]:
             "This model does not remember what it was trained on, and this data may be part of that, which "
             "would flatter it. Measure it on later data, or train it again."
         )
-    if few := [sample for sample in findings.samples if sample.size < sample.needed]:
+    if few := _too_few(findings):
         lacks = "; ".join(f"{_counted(sample)}, where {sample.needed:,} are needed" for sample in few)
         found[f"{_counted(few[0])} are too little data"] = f"Too little data: {lacks}."
     if findings.sensitivity is not None and not findings.sensitivity >= MIN_SENSITIVITY:
@@ -189,6 +192,10 @@ def _obstacles(findings: Findings) -> dict[str, str]:
             f"Under {MIN_SENSITIVITY:.0%}, it misses too much to be of use."
         )
     return found
+
+
+def _too_few(findings: Findings) -> list[Sample]:
+    return [sample for sample in findings.samples if sample.size < sample.needed]
 
 
 def _grounds(findings: Findings, with_data: bool = True) -> dict[str, str]:
