@@ -36,7 +36,7 @@ def matching_names(known: set[str], names: Sequence[str]) -> dict[str, list[str]
     found = {name: sorted(key for key in known if plain(key) == plain(name)) for name in names}
     for name, keys in found.items():
         if not keys:
-            listed = f"; they have {', '.join(sorted(known)[:_MAX_LISTED])}" if known else ""
+            listed = f"; those that were read are {', '.join(sorted(known)[:_MAX_LISTED])}" if known else ""
             raise UserError(f"no member has a column or attribute {name!r}{listed}")
     return found
 

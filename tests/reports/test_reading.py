@@ -89,7 +89,7 @@ def test_the_risk_verdict_says_what_is_predicted_and_on_which_days(reports):
     assert "What it predicts: The risk of diabetes within 52 weeks, for patients whose" in repr(
         reports["risk"]
     )
-    assert re.search(r"Scores are as of 20\S+ to 20\S+\.", repr(reports["risk"]))
+    assert re.search(r"Scores are as of 20\S+ to 20\S+, many on days with claims", repr(reports["risk"]))
 
 
 def test_the_cost_verdict_names_the_region_where_intervals_fail(shared_data, tmp_path):

@@ -121,7 +121,14 @@ def test_an_alert_budget_holds_on_other_patients(simulated):
     files = train_risk(simulated, DIABETES, RiskOptions(alert_budget=2, trees=40, quick=True)).files
     others = Simulation(2_500, SimulationOptions(seed=4, children=0.25)).population.histories
     evidence = evaluated(files, others)
-    assert 1.2 < evidence.replay.alerts(RiskModel(files).thresholds[0])[1] < 2.5
+    at_first, weekly = evidence.replay.alerts(RiskModel(files).thresholds[0])
+    assert 1.2 < at_first / 52 + weekly < 2.5
+
+
+def test_a_budget_is_not_met_by_opening_half_of_the_alerts_on_the_first_day():
+    steady = Replay(np.arange(1_000).repeat(53), np.linspace(0.01, 0.9, 1_000).repeat(53), 52, np.empty(0))
+    at_first, weekly = steady.alerts(steady.threshold_for(2))
+    assert (90 < at_first <= 104, weekly) == (True, 0)
 
 
 def test_the_cohort_holds_only_undiagnosed_patients_with_a_known_outcome(risk_model, simulated):
@@ -151,6 +158,9 @@ def test_a_sample_of_simulated_patients_has_their_ages(risk_model, simulated):
 def test_too_few_cases_are_refused_with_the_number_needed(simulated):
     with pytest.raises(UserError, match=r"diabetes: too few cases: \d+ patients .* at least 50"):
         train_risk(simulated.take(np.arange(500)), DIABETES, RiskOptions())
+    absent = replace(TARGETS["diabetes"], codes={"icd-9-cm": ["999"]})
+    with pytest.raises(UserError, match=r"0 patients .* have diagnoses in icd-10-cm"):
+        train_risk(simulated.take(np.arange(500)), [absent], RiskOptions())
 
 
 def test_claims_shorter_than_the_horizon_are_refused(simulated):
@@ -187,3 +197,16 @@ def test_the_replay_counts_the_alerts_that_the_stream_raises(patients):
     owners = np.repeat(np.arange(len(patients)), list(map(len, patients)))
     replay = Replay(owners, np.concatenate(patients), 1, np.zeros((0, 4)))
     assert sum(replay.alerts(0.5)) * len(patients) / 1000 == pytest.approx(raised)
+
+
+def test_a_threshold_that_flags_half_of_all_is_a_fault(risk_files):
+    others = Simulation(1_500, SimulationOptions(seed=4)).population.histories
+    evidence = evaluated(risk_files, others)
+
+    def details(share):
+        flagging = replace(evidence, threshold=np.quantile(evidence.risks["model"], 1 - share))
+        report = risk_report(risk_files, [flagging], of_training=False, lag_days=0, simulated=True)
+        return " ".join(report.verdict.details)
+
+    assert "flags 50% of all moments" in details(0.5)
+    assert "of all moments" not in details(0.2)

@@ -21,6 +21,7 @@ from core.risk.report.decisions import (
     calibration_chart,
     in_use,
     net_benefit_chart,
+    threshold_faults,
     threshold_tables,
 )
 from core.risk.report.discrimination import Discrimination
@@ -89,7 +90,8 @@ def risk_report(
         caught = own.sensitivity[0]
         outside = [OutsideScore(each, attribute) for attribute in each.outside_scores]
         found = replace(found, in_use=in_use(each, own), sensitivity=caught, checks=groups.checks(caught))
-        findings.append(replace(found, rivals=[score.lead() for score in outside]))
+        faults = [*faults, *threshold_faults(each, own)]
+        findings.append(replace(found, faults=faults, rivals=[score.lead() for score in outside]))
         figures += [*alert_figures(each, own), *(figure for score in outside for figure in score.figures())]
         decisions: list[Block] = [*threshold_tables(each), calibration_chart(each), net_benefit_chart(each)]
         sections += [
@@ -126,7 +128,12 @@ def _period(evidence: Sequence[Evidence]) -> str:
     if not len(days):
         return ""
     first, last = date_of(int(days.min())), date_of(int(days.max()))
-    return f" Scores are as of {first}{f' to {last}' * (last != first)}."
+    if first == last:
+        return f" Scores are as of {first}."
+    return (
+        f" Scores are as of {first} to {last}, many on days with claims. One day's list may catch less, "
+        "which `evaluate risk --as-of` measures."
+    )
 
 
 def _change(before: Evidence, after: Evidence) -> str:

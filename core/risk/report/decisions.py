@@ -9,8 +9,10 @@ from core.ml.report.verdict import MIN_SENSITIVITY, Estimate
 from core.risk.report.discrimination import LABELS
 from core.risk.training.evidence import Evidence
 from core.risk.training.metrics import rate
+from core.risk.training.one_target import MIN_CASES
 
 _FLAGGED_SHARES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
+_MAX_FLAGGED_SHARE = 1 / 3
 _CALIBRATION_CUTS = (0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 
 
@@ -92,18 +94,25 @@ class Operating(NamedTuple):
 def in_use(evidence: Evidence, own: Operating) -> str:
     at_first, weekly = evidence.replay.alerts(own.threshold)
     right = f" Of {own.flagged:,} flagged moments, {own.ppv[0]:.0%} are cases (PPV)." if own.flagged else ""
-    labels = evidence.examples.label
+    labels, replayed = evidence.examples.label, evidence.replay.alert_counts(own.threshold)[0]
     return (
         f"The mean risk is {evidence.risks['model'].mean():.2%}, and {labels.mean():.2%} of moments are "
         f"cases. At a threshold of {own.threshold:.1%} it flags {own.caught:,} of {labels.sum():,} "
-        f"case moments (sensitivity {own.sensitivity[0]:.0%}).{right} For each 1,000 patients, expect "
-        f"{at_first:.1f} alerts on the first day, then {weekly:.2f} a week.{_remedy(evidence, own)}"
+        f"case moments (sensitivity {own.sensitivity[0]:.0%}).{right} In a replay of {replayed:,} patients, "
+        f"each 1,000 had {at_first:.1f} alerts on its first day, then {weekly:.2f} a week."
+        + _remedy(evidence, own)
     )
+
+
+def threshold_faults(evidence: Evidence, own: Operating) -> list[str]:
+    share = own.flagged / len(evidence.examples.label)
+    fault = f"The threshold flags {share:.0%} of all moments, which is too many to single anyone out."
+    return [fault] * (share > _MAX_FLAGGED_SHARE)
 
 
 def _remedy(evidence: Evidence, own: Operating) -> str:
     """For a threshold that catches too little, the highest in the table that would do."""
-    if own.sensitivity[0] < MIN_SENSITIVITY:
+    if own.sensitivity[0] < MIN_SENSITIVITY and evidence.examples.case_patients >= MIN_CASES:
         for at in (Operating.at(evidence, threshold) for threshold in _thresholds(evidence)):
             if at.sensitivity[0] >= MIN_SENSITIVITY:
                 return (

@@ -1,6 +1,6 @@
 """Trains one target: fit, tune and test on separate patients, then fit again on all of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
@@ -71,7 +71,8 @@ class TrainedTarget(NamedTuple):
     evidence: Evidence | None
 
 
-def require_cases(target: Target, examples: Examples) -> None:
+def require_cases(target: Target, examples: Examples, systems: Sequence[str]) -> None:
+    """`systems` are those of the claims' diagnoses."""
     cases, name = examples.case_patients, target.name
     controls = len(np.unique(examples.patient[~examples.label]))
     if cases < MIN_CASES:
@@ -79,6 +80,7 @@ def require_cases(target: Target, examples: Examples) -> None:
         raise UserError(
             f"{name}: too few cases: {cases} patients {what} within a horizon, and training "
             f"needs at least {MIN_CASES}; give more patients or years, or widen the target's codes or ages"
+            + (f". These claims have diagnoses in {' and '.join(systems) or 'no ICD'}" if not cases else "")
         )
     if controls < MIN_CASES:
         raise UserError(f"{name}: too few controls: there are {controls}, and training needs {MIN_CASES}")

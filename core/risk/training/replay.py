@@ -47,12 +47,14 @@ class Replay(NamedTuple):
     def threshold_for(self, budget: float) -> float:
         """The lowest threshold at which it and all above raise at most `budget` a week for 1,000 patients.
 
-        Far lower thresholds raise few alerts too, but only because nearly everyone's is already open.
+        The first day's alerts count, spread over a year. Else a low threshold could open half the patients'
+        at once, and keep within the budget because few were left to raise.
         """
         scored = self.risk[self.risk > 0]
         threshold = float(np.nextafter(scored.max(initial=0.0), 1))
         for lower in np.quantile(scored, 1 - np.geomspace(1e-4, 0.5, 120)) if len(scored) else ():
-            if self.alerts(lower)[1] > budget:
+            at_first, weekly = self.alerts(lower)
+            if at_first / WEEKS + weekly > budget:
                 break
             threshold = float(lower)
         return threshold

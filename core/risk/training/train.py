@@ -56,7 +56,7 @@ def train_risk(histories: Histories, targets: Sequence[Target], plan: RiskOption
     def cohort_of(position: int) -> Cohort:
         random = np.random.default_rng(plan.seed)
         cohort = select_cohort(observed, encoder, open_scope(encoder), position, random, workers=plan.workers)
-        require_cases(targets[position], cohort.examples)
+        require_cases(targets[position], cohort.examples, _system_names(encoder))
         return cohort
 
     cohorts = list(map(cohort_of, range(len(targets))))
@@ -166,7 +166,7 @@ def _card(
         patients=histories.patients,
         claims=len(histories.service_day),
         fingerprint=fingerprint(histories),
-        systems=[name for bit, name in enumerate(SYSTEMS) if encoder.systems >> bit & 1],
+        systems=_system_names(encoder),
         groups=list(encoder.groups),
         lookback_weeks=encoder.lookback_weeks,
         whole_history=encoder.whole_history,
@@ -178,3 +178,7 @@ def _card(
             target.name: summary(target, each) for target, each in zip(encoder.targets, trained, strict=True)
         },
     )
+
+
+def _system_names(encoder: Encoder) -> list[str]:
+    return [name for bit, name in enumerate(SYSTEMS) if encoder.systems >> bit & 1]
