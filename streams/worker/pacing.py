@@ -9,7 +9,7 @@ from core.engine.rescoring import Rescoring, next_page_size, page_event
 from streams.clients.producer import Sender
 
 # CPU seconds for a turn of the loop. A live event waits for the turn in hand, and then for its own.
-_BUSY_TURN, _IDLE_TURN = 0.02, 0.2
+_BUSY_TURN, _IDLE_TURN = 0.01, 0.2
 _SECONDS_UNTIL_IDLE = 10.0
 _SECONDS_UNTIL_LOST = 60.0
 
