@@ -15,14 +15,15 @@ AIM_MILLISECONDS = 50.0
 SECONDS = 6.0
 REPEATS = 5
 _UNIT = "p99 ms"
-_MAX_CLAIMS = 60_000
+# However fast the machine, the feed must last for every repeat.
+_PATIENTS, _MAX_CLAIMS = 70_000, 36_000
 _SHARES = {"an eighth": 1 / 8, "a quarter": 1 / 4, "half": 1 / 2}
 _PROMPT_PEERS = ("quix-prompt", "faust-prompt")
 
 
 def run() -> list[Row]:
     with servers() as running:
-        workload = Workload(train_one_target(running.folder), Feed.simulate(60_000, years=2))
+        workload = Workload(train_one_target(running.folder), Feed.simulate(_PATIENTS, years=2))
         # A collection here would hold up the feed, and count as the service's delay.
         gc.freeze()
         ours = Service(running, "ours", workload)
@@ -34,7 +35,7 @@ def run() -> list[Row]:
 
 def _alone(ours: Service, full_rate: float, share: str) -> Row:
     rate = full_rate * _SHARES[share]
-    delays = [ours.delays(rate, min(SECONDS, _MAX_CLAIMS / rate)) for _ in range(REPEATS)]
+    delays = [_delays(ours, rate) for _ in range(REPEATS)]
     note = f"median {statistics.median(map(statistics.median, delays)):.0f} ms"
     worst = [_p99(each) for each in delays]
     return Row(_work(rate, f"{share} of our"), "the aim", _UNIT, worst, [AIM_MILLISECONDS], 1.0, note)
@@ -47,9 +48,9 @@ def _beside(ours: Service, peer: Service, our_rate: float) -> Row:
     rate = our_rate if can_hold else full_rate / 2
     for service in (ours, peer):
         # The broker compiles its code for small requests only once it has had some.
-        service.delays(rate, SECONDS)
+        _delays(service, rate)
     worst = side_by_side(
-        {"ours": lambda: _p99(ours.delays(rate, SECONDS)), "peer": lambda: _p99(peer.delays(rate, SECONDS))},
+        {"ours": lambda: _p99(_delays(ours, rate)), "peer": lambda: _p99(_delays(peer, rate))},
         REPEATS,
     )
     note = "" if can_hold else f"it cannot hold our rate: its full load is {full_rate:,.0f} a second"
@@ -62,6 +63,10 @@ def _beside(ours: Service, peer: Service, our_rate: float) -> Row:
         1.0,
         note,
     )
+
+
+def _delays(service: Service, rate: float) -> list[float]:
+    return service.delays(rate, min(SECONDS, _MAX_CLAIMS / rate))
 
 
 def _work(rate: float, share: str) -> str:
