@@ -72,13 +72,14 @@ def test_so_do_the_rows_of_cost_and_notes(reports):
 def test_a_threshold_that_catches_next_to_nobody_is_not_green(risk_models, tmp_path):
     ModelFolder(tmp_path).save(ModelFolder(risk_models).load_latest("risk"))
     chartstream.recalibrate("risk", models=tmp_path, threshold={"diabetes": 0.99})
-    measured = chartstream.evaluate("risk", chartstream.simulate(800, seed=4), tmp_path)
+    too_few = chartstream.evaluate("risk", chartstream.simulate(400, seed=4), tmp_path)
+    assert "would catch" not in repr(too_few)
+    others = chartstream.simulate(1_500, seed=4)
+    measured = chartstream.evaluate("risk", others, tmp_path)
     assert measured.verdict.startswith("Do not turn it on yet for diabetes")
     assert measured.verdict.endswith("it catches only 0.0%.")
     remedy = re.search(r"--threshold (diabetes=[\d.]+%)` would catch (\d+)%", repr(measured))
-    mended = chartstream.recalibrate(
-        "risk", chartstream.simulate(800, seed=4), tmp_path, threshold=remedy[1], keep_risks=True
-    )
+    mended = chartstream.recalibrate("risk", others, tmp_path, threshold=remedy[1], keep_risks=True)
     assert int(remedy[2]) >= 10
     assert "it catches only" not in mended.verdict
     assert "diabetes: the mean risk stays" in repr(mended)
