@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import lightgbm
 import numpy as np
 import pytest
 from hypothesis import given
@@ -210,3 +211,15 @@ def test_a_threshold_that_flags_half_of_all_is_a_fault(risk_files):
 
     assert "flags 50% of all moments" in details(0.5)
     assert "of all moments" not in details(0.2)
+
+
+def test_calls_to_lightgbm_that_overlap_all_ask_for_one_thread(simulated, monkeypatch):
+    """Its count is the whole process's, and a change in the middle of another call corrupts memory."""
+    asked, as_text = [], lightgbm.basic._param_dict_to_str
+    monkeypatch.setattr(
+        lightgbm.basic,
+        "_param_dict_to_str",
+        lambda params: asked.append(dict(params or {})) or as_text(params),
+    )
+    train_risk(simulated, DIABETES, RiskOptions(workers=4))
+    assert {params.get("num_threads") for params in asked} == {1}

@@ -39,8 +39,12 @@ class Baselines(NamedTuple):
         self, histories: Histories, encoder: Encoder, examples: Examples, workers: int = 1
     ) -> dict[str, NDArray[np.float64]]:
         demographics, counts = _designs(histories, encoder, examples, workers)
-        booster = lightgbm.Booster(model_str=self.code_counts)
-        trees: Any = booster.predict(counts, raw_score=True, num_threads=workers)
+
+        def of(block: slice) -> Any:
+            booster = lightgbm.Booster(model_str=self.code_counts)
+            return booster.predict(counts[block], raw_score=True, num_threads=COMMON_SETTINGS["num_threads"])
+
+        trees = np.concatenate(parallel_map(of, blocks(len(examples.label), _BLOCK_ROWS), workers))
         return {
             "age_and_sex": expit(
                 demographics @ self.age_and_sex[1:] + self.age_and_sex[0] - self.sampling_shift

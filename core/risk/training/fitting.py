@@ -1,6 +1,5 @@
 """Fits one target's automata, code model and trees, and calibrates their blend."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Final, NamedTuple
@@ -31,6 +30,7 @@ _BLOCK_ROWS = 4_096
 
 COMMON_SETTINGS: Final = {
     "objective": "binary",
+    # LightGBM has one count for the whole process, and crashes if a call changes it while another runs.
     "num_threads": 1,
     "deterministic": True,
     "seed": 0,
@@ -101,15 +101,13 @@ class Learner:
         strata, by_sex, epsilons = learn_automata(encoder, encoded, examples, self.random, self.workers)
         draft = Predictor(strata, by_sex, "", no_code_model(encoder), (0.0, 0.0, 0.0), encoder.whole_history)
         leaves = int(np.clip(examples.case_patients // 200, 7, 31))
-        # Two fits run at once, and idle OpenMP threads spin.
-        settings = _SETTINGS | {"num_leaves": leaves, "num_threads": max(self.workers // 2, 1)}
+        settings = _SETTINGS | {"num_leaves": leaves}
         data = lightgbm.Dataset(self._for_trees(encoded), examples.label, params=settings).construct()
         if isinstance(trees, Examples):
             booster = self._stop_early(settings, data, trees, draft)
         else:
             booster = lightgbm.train(settings, data, trees())
-        # The text names the model, and must not depend on the machine.
-        text = re.sub(r"\[num_threads: \d+\]", "[num_threads: 1]", booster.model_to_string())
+        text = booster.model_to_string()
         return Fit(replace(draft, trees=text), epsilons, booster.best_iteration or booster.num_trees(), shift)
 
     def _for_trees(self, encoded: Encoded) -> NDArray[np.float64]:
