@@ -41,6 +41,7 @@ class Baselines(NamedTuple):
         demographics, counts = _designs(histories, encoder, examples, workers)
 
         def of(block: slice) -> Any:
+            # Predicting writes to a booster, so threads do not share one.
             booster = lightgbm.Booster(model_str=self.code_counts)
             return booster.predict(counts[block], raw_score=True, num_threads=COMMON_SETTINGS["num_threads"])
 
