@@ -1,7 +1,5 @@
 """The entry point. A command's module is imported only when it runs, so that `--help` is instant."""
 
-import atexit
-import gc
 import importlib
 import os
 import sys
@@ -11,6 +9,7 @@ from typing import Any
 import click
 
 from core.contracts.errors import UserError, describe_crash, describe_os_error
+from streams.exiting import run_and_exit
 from streams.worker.memory import collect_seldom
 
 COMMANDS = {
@@ -116,6 +115,4 @@ def main() -> None:
     if not os.environ.get("CHARTSTREAM_DEBUG"):
         sys.excepthook = _report_crash
     collect_seldom()
-    # Python would take apart every module, just before the system frees it all.
-    atexit.register(gc.freeze)
-    cli()
+    run_and_exit(cli)

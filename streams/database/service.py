@@ -12,6 +12,7 @@ from typing import IO, cast
 from core.contracts.errors import Outage, UserError, describe_crash
 from streams.clients.kafka import Cluster
 from streams.database.location import location_of
+from streams.exiting import run_and_exit
 from streams.monitoring.status import AgentStatus
 
 _SECONDS_TO_STOP = 10
@@ -81,4 +82,4 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
-    _main()
+    run_and_exit(_main)
