@@ -64,14 +64,16 @@ def test_every_job_runs_and_the_scores_are_the_steps_own(models, claims, tmp_pat
 def test_run_opens_no_socket_and_starts_no_server(models, claims, tmp_path):
     program = """
 import sys
-sys.modules["confluent_kafka"] = None  # So that importing it fails.
-from streams.cli.main import main
+from streams.cli.main import cli
 
 def refuse(event, arguments):
     assert not event.startswith(("socket.bind", "socket.connect", "subprocess.Popen")), event
 
 sys.addaudithook(refuse)
-main()
+try:
+    cli()
+finally:
+    assert "confluent_kafka" not in sys.modules
 """
     arguments = ["run", write(tmp_path / "in.jsonl", claims), "--models", models, "--out", tmp_path / "out"]
     subprocess.run([sys.executable, "-c", program, *arguments], check=True, env=clean_environment())
